@@ -1,0 +1,3 @@
+"""Visual odometry in JAX."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,73 @@
+"""The command line. Each command is a module here with `add_arguments(parser)` and `run(arguments)`.
+
+A command's module imports its heavy dependencies inside `run`, so that `--help` answers at once.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from jvo import __version__
+from jvo.errors import JvoError, UserError, suggest
+
+COMMANDS = {
+    "train": "Train a model, or resume its run (the default command).",
+    "test": "Score a run's checkpoint on a split.",
+    "predict": "Run a trained model on new input.",
+    "track": "Estimate a recording's trajectory, with no training.",
+    "eval": "Score trajectories against a reference.",
+    "info": "Describe a recording, a trajectory, a run or the devices.",
+    "convert": "Rewrite a trajectory in another format or frame.",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See '{self.prog} --help'.")
+
+
+def run(argv: Sequence[str]) -> int:
+    """Runs one command line, and returns its exit status."""
+    try:
+        _dispatch(list(argv))
+        sys.stdout.flush()
+    except JvoError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # As in `jvo eval ... | head`. Python would complain again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:  # A full disk or a forbidden folder can strike at any read or write.
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"error: {place}{error.strerror or error}", file=sys.stderr)
+        return UserError.status
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    if not argv or argv[0] in ("-h", "--help"):
+        print(_overview())
+        return
+    if argv[0] == "--version":
+        print(f"jvo {__version__}")
+        return
+    name = "train" if argv[0].startswith("-") or "=" in argv[0] else argv.pop(0)
+    if name not in COMMANDS:
+        raise UserError(f"there is no command '{name}'. {suggest(name, COMMANDS)}")
+    command = importlib.import_module(f"jvo.cli.{name}")
+    parser = _Parser(prog=f"jvo {name}", description=COMMANDS[name], allow_abbrev=False)
+    command.add_arguments(parser)
+    command.run(parser.parse_intermixed_args(argv))
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:9} {summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: jvo COMMAND ...\n       jvo --config FILE [key=value ...]\n\nVisual odometry in JAX.\n\n"
+        f"commands:\n{commands}\n\n'jvo COMMAND --help' describes a command; 'jvo --version' gives the version."
+    )

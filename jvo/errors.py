@@ -1,0 +1,37 @@
+"""The errors that jvo reports as a message instead of a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+__all__ = ["JvoError", "UserError"]
+
+
+class JvoError(Exception):
+    """A failure whose message says all there is to say. The command prints it and exits with `status`."""
+
+    status = 1
+
+
+class UserError(JvoError):
+    """Bad input. The message names the file and line where there is one, the cause and the fix."""
+
+    status = 2
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a misspelt name, or else lists them all."""
+    choices = list(choices)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Imports an optional dependency, or says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"this needs the '{extra}' extra ({error}). In jvo's folder, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,90 @@
+"""Self-contained HTML pages. Every string is escaped here, so users' text stays text."""
+
+import base64
+import html
+import io
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NewType
+
+import numpy as np
+from jaxtyping import UInt8
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Html = NewType("Html", str)
+Picture = UInt8[np.ndarray, "height width 3"]
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2024; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+h2 { margin-top: 2rem; border-bottom: 1px solid #d8dce0 }
+table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }
+th, td { padding: .2rem .8rem; text-align: right; border-bottom: 1px solid #e6e8eb }
+th:first-child, td:first-child { text-align: left }
+figure { margin: 1rem 0 } img { max-width: 100% } figcaption { color: #60646c }
+pre { background: #f4f5f6; padding: 1rem; overflow-x: auto }
+"""
+
+
+def page(title: str, blocks: Iterable[Html]) -> str:
+    """A whole document, which loads nothing from anywhere else."""
+    title = html.escape(title)
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{title}</title><style>{_STYLE}</style></head>\n<body><h1>{title}</h1>\n"
+        + "\n".join(blocks)
+        + "\n</body></html>\n"
+    )
+
+
+def heading(text: str) -> Html:
+    return Html(f"<h2>{html.escape(text)}</h2>")
+
+
+def paragraph(text: str) -> Html:
+    return Html(f"<p>{html.escape(text)}</p>")
+
+
+def preformatted(text: str) -> Html:
+    return Html(f"<pre>{html.escape(text)}</pre>")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    return Html("<table>" + row("th", header) + "".join(row("td", cells) for cells in rows) + "</table>")
+
+
+def picture(pixels: Picture, caption: str) -> Html:
+    """An RGB image, embedded as a PNG."""
+    from matplotlib.image import imsave
+
+    png = io.BytesIO()
+    imsave(png, pixels, format="png")
+    source, caption = base64.b64encode(png.getvalue()).decode(), html.escape(caption)
+    image = f'<img alt="{caption}" src="data:image/png;base64,{source}">'
+    return Html(f"<figure>{image}<figcaption>{caption}</figcaption></figure>")
+
+
+def new_figure(width_inches: float = 9.0, height_inches: float = 4.0) -> "Figure":
+    """A figure that needs no display and leaves pyplot's global state alone."""
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width_inches, height_inches), dpi=100, layout="constrained")
+
+
+def rasterise(figure: "Figure") -> Picture:
+    """Draws a figure. Its text is drawn as it is: a `$` in a file name starts no formula."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.text import Text
+
+    axes_ticks = {id(label) for axes in figure.axes for label in axes.get_xticklabels(which="both")}
+    axes_ticks |= {id(label) for axes in figure.axes for label in axes.get_yticklabels(which="both")}
+    for text in figure.findobj(Text):
+        if id(text) not in axes_ticks:  # Logarithmic axes write their ticks as formulas.
+            text.set_parse_math(False)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from jvo.cli import run
+
+# Set through the environment, so that tests which need no JAX never import it.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+
+settings.register_profile("jvo", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("jvo")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real recordings. It may be absent only while JVO_DATA does not name it."""
+    named = os.environ.get("JVO_DATA")
+    folder = Path(named) if named else Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        if named:
+            pytest.fail(f"JVO_DATA names {folder}, which is not a folder")
+        pytest.skip("no real recordings: set JVO_DATA to their folder")
+    return folder.resolve()
+
+
+@pytest.fixture
+def jvo(capsys):
+    """Runs a command line in this process, and returns its status, standard output and standard error."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return (status, *capsys.readouterr())
+
+    return call
