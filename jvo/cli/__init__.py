@@ -69,5 +69,6 @@ def _overview() -> str:
     commands = "\n".join(f"  {name:9} {summary}" for name, summary in COMMANDS.items())
     return (
         "usage: jvo COMMAND ...\n       jvo --config FILE [key=value ...]\n\nVisual odometry in JAX.\n\n"
-        f"commands:\n{commands}\n\n'jvo COMMAND --help' describes a command; 'jvo --version' gives the version."
+        f"commands:\n{commands}\n\n"
+        "'jvo COMMAND --help' describes a command; 'jvo --version' gives the version."
     )
