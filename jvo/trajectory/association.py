@@ -1,0 +1,139 @@
+"""Which pose of one trajectory goes with which of another: by time, by frame number or by row."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jvo.errors import UserError, suggest
+from jvo.geometry.host import blend_poses
+from jvo.trajectory.poses import Trajectory
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
+
+ASSOCIATIONS = ("auto", "time", "index")
+TOLERANCE_SECONDS = 0.01  # As in evo.
+
+_SAME_TIME_SECONDS = 1e-6  # Files round to this, and float64 holds a date to a quarter of it.
+
+
+class Pairs(NamedTuple):
+    reference_rows: Int[np.ndarray, " n"]
+    estimate_rows: Int[np.ndarray, " n"]
+    by: str  # "time", "frame number" or "row".
+
+
+def nearest(values: Float[np.ndarray, " n"], targets: Float[np.ndarray, " m"]) -> Int[np.ndarray, " m"]:
+    """For each target, the index of the nearest of the sorted `values`; the first on a tie."""
+    after = np.minimum(np.searchsorted(values, targets), len(values) - 1)
+    before = np.maximum(after - 1, 0)
+    index = np.where(targets - values[before] <= values[after] - targets, before, after)
+    return np.searchsorted(values, values[index]) if (values[1:] == values[:-1]).any() else index
+
+
+def associate(
+    reference: Trajectory,
+    estimate: Trajectory,
+    *,
+    by: str = "auto",
+    offset: float = 0.0,
+    tolerance: float = TOLERANCE_SECONDS,
+) -> Pairs:
+    """Pairs poses by time if both have times, or else by index. `offset` is added to the estimate's times."""
+    if by not in ASSOCIATIONS:
+        raise UserError(f"there is no association '{by}'. {suggest(by, ASSOCIATIONS)}")
+    for role, trajectory in (("reference", reference), ("estimate", estimate)):
+        if len(trajectory) == 0:
+            raise UserError(f"the {role} has no poses.")
+        if trajectory.stamps is None and (by == "time" or offset):
+            raise UserError(f"the {role} has no times to pair or shift. Give them with --{role}-times FILE.")
+    if by == "index" and offset:
+        raise UserError("a time offset has no effect on pairing by index. Leave out one of the two.")
+    if by == "index" or reference.stamps is None or estimate.stamps is None:
+        return _by_index(reference, estimate)
+    rows = _match(reference.stamps, estimate.stamps + offset, tolerance)
+    if len(rows[0]) == 0:
+        raise UserError(
+            f"no times match within {tolerance:g} s: the reference runs {time_range(reference.stamps)}, and "
+            f"the estimate {time_range(estimate.stamps + offset)}. Check that they are of one recording, "
+            "then set --offset, --tolerance or a time unit, or pair rows with --associate index."
+        )
+    return Pairs(*rows, "time")
+
+
+def time_range(stamps: Float[np.ndarray, " n"]) -> str:
+    return f"from {stamps.min():.6f} to {stamps.max():.6f} s"
+
+
+def interpolate(
+    trajectory: Trajectory, stamps: Float[np.ndarray, " m"], max_gap: float
+) -> tuple[Float[np.ndarray, "m 4 4"], Bool[np.ndarray, " m"]]:
+    """The poses at `stamps`, and which are valid. The others are the identity.
+
+    Nothing is extrapolated, and no gap of more than `max_gap` seconds between two poses is bridged.
+    """
+    if trajectory.stamps is None:
+        raise UserError("a trajectory with no times cannot be interpolated.")
+    stamps = np.asarray(stamps, dtype=np.float64)
+    T = np.tile(np.eye(4), (len(stamps), 1, 1))
+    if len(trajectory) == 0:
+        return T, np.zeros(len(stamps), bool)
+    order = np.argsort(trajectory.stamps, kind="stable")
+    known = trajectory.stamps[order]
+    closest = nearest(known, stamps)
+    exact = np.abs(known[closest] - stamps) <= _SAME_TIME_SECONDS
+    T[exact] = trajectory.T_world_camera[order[closest[exact]]]
+
+    after = np.minimum(np.searchsorted(known, stamps), len(known) - 1)
+    gap = known[after] - known[after - 1]
+    between = ~exact & (known[0] < stamps) & (stamps < known[-1]) & (gap <= max_gap + _SAME_TIME_SECONDS)
+    after = after[between]
+    T_before, T_after = (trajectory.T_world_camera[order[rows]] for rows in (after - 1, after))
+    T[between] = blend_poses(T_before, T_after, (stamps[between] - known[after - 1]) / gap[between])
+    return T, exact | between
+
+
+def _match(reference: np.ndarray, estimate: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """evo's rule: each value of the shorter list (the estimate on a tie) takes the nearest of the other."""
+    if len(reference) < len(estimate):
+        return _match(estimate, reference, tolerance)[::-1]
+    order, rows = np.argsort(reference, kind="stable"), np.argsort(estimate, kind="stable")
+    partners = order[nearest(reference[order], estimate[rows])]
+    close = np.abs(reference[partners] - estimate[rows]) <= tolerance
+    return partners[close], rows[close]
+
+
+def _by_index(reference: Trajectory, estimate: Trajectory) -> Pairs:
+    rows = np.arange(len(reference))
+    numbered = [trajectory.frames for trajectory in (reference, estimate) if trajectory.frames is not None]
+    # One side's numbers from 1 to n, beside n unnumbered rows, only count those rows.
+    only_counts = len(numbered) == 1 and np.array_equal(numbered[0], rows + 1)
+    if len(reference) == len(estimate) and (not numbered or only_counts):
+        return Pairs(rows, rows, "row")
+    stated = [_frame_numbers(trajectory) for trajectory in (reference, estimate)]
+    if stated[0] is None and stated[1] is None:
+        raise UserError(
+            f"the reference has {len(reference)} poses and the estimate {len(estimate)}, so their rows "
+            "cannot be paired. Give both times (--reference-times, --estimate-times, or the recording's "
+            "folder as the reference), or start each KITTI row with its frame number."
+        )
+    reference_frames = rows if stated[0] is None else stated[0]
+    estimate_frames = np.arange(len(estimate)) if stated[1] is None else stated[1]
+    matched = _match(reference_frames, estimate_frames, 0)
+    if len(matched[0]) == 0:
+        raise UserError(
+            f"no frame numbers match: the reference has {reference_frames.min()} to "
+            f"{reference_frames.max()}, and the estimate {estimate_frames.min()} to {estimate_frames.max()}. "
+            "Check that they are of one recording."
+        )
+    return Pairs(*matched, "frame number")
+
+
+def _frame_numbers(trajectory: Trajectory) -> Int[np.ndarray, " n"] | None:
+    """Stated frame numbers, or whole-numbered times, which is what a recording with no clock gives."""
+    stamps = trajectory.stamps
+    if trajectory.frames is None and stamps is not None and (stamps == np.round(stamps)).all():
+        return stamps.astype(np.int64) if np.abs(stamps).max() < 1e8 else None
+    return trajectory.frames

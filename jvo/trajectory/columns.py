@@ -1,0 +1,190 @@
+"""Which column of a trajectory file holds what: by the names in its header, or else by its shape."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from jvo.errors import UserError
+from jvo.trajectory.poses import rotation_defect
+from jvo.trajectory.table import Table
+from jvo.trajectory.times import detect_time_unit, unit_in_name
+
+POSITION = ("tx", "ty", "tz")
+QUATERNION = ("qx", "qy", "qz", "qw")
+MATRIX = ("r00", "r01", "r02", "tx", "r10", "r11", "r12", "ty", "r20", "r21", "r22", "tz")
+FIELDS = {
+    "tum": ("time", *POSITION, *QUATERNION),
+    "kitti": MATRIX,
+    "kitti-indexed": ("frame", *MATRIX),
+    "euroc": ("time", *POSITION, "qw", "qx", "qy", "qz"),
+    "tartanair": (*POSITION, *QUATERNION),
+}
+
+_TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "sec", "secs", "seconds"}
+_FRAME_WORDS = {"frame", "frameid", "index", "idx", "id"}
+_POSITION_WORDS = {"", "t", "p", "pos", "position", "trans", "translation"}
+_QUATERNION_WORDS = {"q", "quat", "quaternion", "orientation", "ori", "rot", "rotation"}
+_METRES_IN = {"mm": 1e-3, "cm": 1e-2, "km": 1e3, "ft": 0.3048, "m": 1.0}
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    format: str | None  # None where names decide.
+    index_of: dict[str, int]  # By field: "time", "frame", and those of POSITION, QUATERNION or MATRIX.
+    time_unit: str | None = None  # Where the header states it.
+    metres_per_unit: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    def __str__(self) -> str:
+        return " ".join(sorted(self.index_of, key=self.index_of.__getitem__))
+
+
+def find_columns(table: Table, format: str | None) -> Columns:
+    """A given `format` overrides both the header and the shape."""
+    if format is None and (named := _by_names(table)):
+        return named
+    width = table.width()
+    rows = (row for row in table.rows() if len(row[1]) == width)
+    sample = np.array(
+        [[table.number(cell, line) for cell in cells[:17]] for line, cells in itertools.islice(rows, 20)]
+    )
+    first = 0
+    if format is None:
+        # A table saved from pandas or a spreadsheet starts with a count of its rows.
+        first = int(_counts_rows(sample[:, 0]) and width in (9, 18) and _is_unit(sample[:, 5:9]))
+        format = _by_shape(sample[:, first:], width - first, table.separator)
+    if format == "kitti" and width in (13, 17):
+        format = "kitti-indexed"
+    if format is None or not _fits(format, width - first, sample):
+        options = [format] if format else ["tum", "kitti", "euroc", "tartanair"]
+        expected = "; or ".join(
+            f"{len(FIELDS[name])} for {name} ({' '.join(FIELDS[name])})" for name in options
+        )
+        raise UserError(
+            f"{table.place(0)}: found {width} values, but expected {expected}. "
+            "Check the format, or add a header row that names the columns."
+        )
+    return Columns(format, {field: first + index for index, field in enumerate(FIELDS[format])})
+
+
+def _fits(format: str, width: int, sample: np.ndarray) -> bool:
+    spare = width - len(FIELDS[format])
+    if format.startswith("kitti") and spare == 4:  # A whole 4x4 matrix.
+        return bool((sample[:, -4:] == (0, 0, 0, 1)).all())
+    return spare >= 0 if format == "euroc" else spare == 0
+
+
+def _by_shape(sample: np.ndarray, width: int, separator: str | None) -> str | None:
+    if width == 7:
+        return "tartanair"
+    if width == 8:  # TUM files also come with commas, or with nanoseconds, but not with both.
+        return "euroc" if separator and detect_time_unit(sample[:, 0]) == "ns" else "tum"
+    if width in (12, 13, 16, 17):
+        matrices = sample[:, width % 4 :][:, :12].reshape(-1, 3, 4)
+        if np.median(rotation_defect(matrices[:, :, :3])) < 0.1:
+            return "kitti"
+    if width > 8 and _is_unit(sample[:, 4:8]) and (width == 17 or detect_time_unit(sample[:, 0]) == "ns"):
+        return "euroc" if separator or width == 17 else None
+    return "kitti" if width in (12, 13) else None  # Its reader then says what is wrong with the matrix.
+
+
+def _counts_rows(column: np.ndarray) -> bool:
+    return column[0] in (0, 1) and bool((np.diff(column) == 1).all())
+
+
+def _is_unit(quaternions: np.ndarray) -> bool:
+    return bool(np.median(np.abs(np.linalg.norm(quaternions, axis=1) - 1)) < 0.01)
+
+
+def _by_names(table: Table) -> Columns | None:
+    width = table.width()
+    for line, names, is_comment in table.headers():
+        if len(names) == width - 1:  # pandas and R leave the index column unnamed.
+            names = ["", *names] if _counts_rows(_first_column(table)) and not is_comment else names
+        fields = _fields_of(names)
+        if sum(field is not None for field in fields) < 3:
+            continue  # A title or a remark.
+        needed = MATRIX if "r11" in fields else (*POSITION, *QUATERNION)
+        missing = [field for field in needed if field not in fields]
+        if is_comment and (missing or len(names) != width):
+            continue  # Prose that happens to mention some columns.
+        _check_names(f"{table.path}:{line}", names, fields, missing, width)
+        index_of = {field: fields.index(field) for field in ("time", "frame", *needed) if field in fields}
+        if "time" in index_of:
+            index_of.pop("frame", None)
+        format = next((name for name in FIELDS if FIELDS[name] == tuple(fields[: len(index_of)])), None)
+        return Columns(
+            None if format == "tartanair" else format,  # Names do not say that the axes are TartanAir's.
+            index_of,
+            unit_in_name(names[index_of["time"]]) if "time" in index_of else None,
+            tuple(_METRES_IN.get(_words(names[index_of[field]])[-1], 1.0) for field in POSITION),
+        )
+    return None
+
+
+def _first_column(table: Table) -> np.ndarray:
+    return np.array([table.number(cells[0], line) for line, cells in itertools.islice(table.rows(), 20)])
+
+
+def _check_names(
+    place: str, names: Sequence[str], fields: Sequence[str | None], missing: Sequence[str], width: int
+) -> None:
+    unclear = [f"'{name[:40]}'" for name, field in zip(names, fields, strict=True) if name and field is None]
+    twice = [field for field in ("time", *MATRIX, *QUATERNION) if fields.count(field) > 1]
+    if len(names) != width:
+        problem = f"the header has {len(names)} names, but the rows have {width} values"
+    elif missing:
+        problem = f"no column is named {', '.join(missing)}"
+    elif twice:
+        problem = f"more than one column could be {', '.join(twice)}"
+    elif unclear and "time" not in fields and "frame" not in fields:
+        problem = "no column is named time"
+    else:
+        return
+    raise UserError(
+        f"{place}: {problem}{f' (unclear: {_listed(unclear)})' if unclear else ''}. "
+        f"Name the columns '{' '.join(FIELDS['tum'])}', in any order, or state the file's format."
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join([*names[:10], "..."] if len(names) > 10 else names)
+
+
+def _fields_of(names: Sequence[str]) -> list[str | None]:
+    fields = [_field_of(name) for name in names]
+    if "r33" in fields:  # Counted from one.
+        fields = [f"r{int(f[1]) - 1}{int(f[2]) - 1}" if f and f[0] == "r" else f for f in fields]
+    if "stamp" in fields:  # ROS gives the time of recording too, but the header's stamp is the sensor's.
+        fields = ["time" if f == "stamp" else None if f == "time" else f for f in fields]
+    return fields
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _field_of(name: str) -> str | None:
+    """Reads names such as `tx`, `Pos X (m)`, `q_RS_w []` and `field.pose.orientation.w`."""
+    words = _words(re.sub(r"[\[(].*", "", name))
+    if len(words) > 1 and (words[-1] in _METRES_IN or unit_in_name(name)):
+        words.pop()
+    if not words:
+        return None
+    joined = "".join(words)
+    if words[-2:] == ["header", "stamp"]:
+        return "stamp"
+    if joined in _TIME_WORDS:
+        return "time"
+    if joined in _FRAME_WORDS:
+        return "frame"
+    if re.fullmatch("r[0-3][0-3]", joined):
+        return joined
+    axis, kinds = joined[-1], {joined[:-1], *(words[:-1] if len(words[-1]) == 1 else ())}
+    if axis in "xyzw" and kinds & _QUATERNION_WORDS:
+        return f"q{axis}"
+    return f"t{axis}" if axis in "xyz" and kinds & _POSITION_WORDS else None

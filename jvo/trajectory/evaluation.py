@@ -1,0 +1,178 @@
+"""Scoring one trajectory against another: associate, align, then measure."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jvo.errors import UserError, suggest
+from jvo.trajectory import metrics, spans
+from jvo.trajectory.alignment import Similarity, fit_alignment
+from jvo.trajectory.association import TOLERANCE_SECONDS, Pairs, associate, time_range
+from jvo.trajectory.metrics import Errors, KittiDrift, RelativeErrors, Statistics, summarise
+from jvo.trajectory.poses import Trajectory, path_distances
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
+
+DELTA_UNITS = ("frames", "m", "s")
+
+_DELTA_TOLERANCE = 0.1  # As in evo.
+
+
+@dataclasses.dataclass(frozen=True)
+class Rpe:
+    translation: Statistics
+    rotation_deg: Statistics
+    delta: float
+    delta_unit: str
+    all_pairs: bool
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Details:
+    """What plots need, beyond the figures."""
+
+    rows: Pairs
+    transform: Similarity
+    errors: Errors  # Of each pair, after alignment.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """The fields of `jvo eval --json`. Lengths are in the reference's metres."""
+
+    pairs: int
+    association: str
+    unpaired: dict[str, int]  # Poses of the "reference" and of the "estimate" that are in no pair.
+    path_length_m: float  # Of the paired reference poses.
+    alignment: str
+    scale: float
+    ate: Statistics
+    ate_rotation_deg: Statistics
+    rpe: Rpe | None  # None if no two poses are `delta` apart.
+    kitti: KittiDrift | None  # None if the path has no segment of 100 m.
+    relative: list[RelativeErrors]
+    warnings: list[str]
+    details: Details = dataclasses.field(repr=False, compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain dicts, lists and numbers."""
+        fields = dataclasses.asdict(dataclasses.replace(self, details=None))  # type: ignore[arg-type]
+        del fields["details"]
+        return fields
+
+
+def evaluate(
+    reference: Trajectory,
+    estimate: Trajectory,
+    align: str = "se3",
+    *,
+    by: str = "auto",
+    offset: float = 0.0,
+    tolerance: float = TOLERANCE_SECONDS,
+    delta: float = 1,
+    delta_unit: str = "frames",
+    all_pairs: bool = False,
+    pairs_from_reference: bool = False,
+) -> Evaluation:
+    """Every metric. `by`, `offset` and `tolerance` are those of `associate`; the rest choose the RPE's spans.
+
+    Raises `UserError` if no poses pair up, or if a scale is asked for and is undefined.
+    """
+    _check_delta(delta, delta_unit)
+    rows = associate(reference, estimate, by=by, offset=offset, tolerance=tolerance)
+    true, estimated = _paired("reference", reference, rows[0]), _paired("estimate", estimate, rows[1])
+    T_true = true.T_world_camera
+    transform = fit_alignment(T_true, estimated.T_world_camera, align)
+    T_aligned = transform.apply(estimated.T_world_camera)
+    errors = metrics.absolute_errors(T_true, T_aligned)
+
+    all_pairs = all_pairs or delta_unit == "s"
+    stamps = true.stamps if estimated.stamps is None else estimated.stamps
+    positions = (T_true if pairs_from_reference else T_aligned)[:, :3, 3]
+    steps = metrics.relative_pose_errors(
+        T_true, T_aligned, _rpe_spans(positions, stamps, delta, delta_unit, all_pairs)
+    )
+    rpe = None
+    if len(steps.translation):
+        rpe = Rpe(summarise(steps.translation), summarise(steps.rotation_deg), delta, delta_unit, all_pairs)
+
+    return Evaluation(
+        pairs=len(true),
+        association=rows.by,
+        unpaired={"reference": _unused(reference, rows[0]), "estimate": _unused(estimate, rows[1])},
+        path_length_m=float(path_distances(true.positions)[-1]),
+        alignment=align,
+        scale=transform.scale,
+        ate=summarise(errors.translation),
+        ate_rotation_deg=summarise(errors.rotation_deg),
+        rpe=rpe,
+        kitti=_drift(reference, rows, T_true, T_aligned),
+        relative=metrics.relative_errors(T_true, estimated.T_world_camera, transform.scale),
+        warnings=_warnings(reference, estimate, rows, transform),
+        details=Details(rows, transform, errors),
+    )
+
+
+def _check_delta(delta: float, unit: str) -> None:
+    if unit not in DELTA_UNITS:
+        raise UserError(f"there is no delta unit '{unit}'. {suggest(unit, DELTA_UNITS)}")
+    if not 0 < delta < math.inf or (unit == "frames" and delta != int(delta)):
+        kind = "a whole number of frames" if unit == "frames" else "a number"
+        raise UserError(
+            f"the RPE's delta must be {kind} above 0, not {delta:g}. Set --delta and --delta-unit."
+        )
+
+
+def _paired(role: str, trajectory: Trajectory, rows: np.ndarray) -> Trajectory:
+    whole = len(rows) == len(trajectory) and np.array_equal(rows, np.arange(len(rows)))
+    paired = trajectory if whole else trajectory.take(rows)  # Saves a copy of a long trajectory.
+    if not np.isfinite(paired.T_world_camera).all():
+        row = rows[np.isfinite(paired.T_world_camera).all(axis=(1, 2)).argmin()]
+        raise UserError(f"pose {row} of the {role} is not finite. Leave such poses out.")
+    return paired
+
+
+def _unused(trajectory: Trajectory, rows: np.ndarray) -> int:
+    return len(trajectory) - int(np.count_nonzero(np.bincount(rows)))
+
+
+def _rpe_spans(
+    positions: Float[np.ndarray, "n 3"], stamps: np.ndarray | None, delta: float, unit: str, all_pairs: bool
+) -> spans.Spans:
+    if unit == "frames":
+        return spans.spans_of_frames(len(positions), int(delta), overlapping=all_pairs)
+    if not all_pairs:
+        return spans.spans_end_to_end(positions, delta)
+    progress = path_distances(positions) if unit == "m" else stamps
+    if progress is None:
+        raise UserError("an RPE over seconds needs times. Give them with --reference-times FILE.")
+    return spans.spans_from_every_row(progress, delta, tolerance=_DELTA_TOLERANCE)
+
+
+def _drift(
+    reference: Trajectory, rows: Pairs, T_true: np.ndarray, T_aligned: np.ndarray
+) -> KittiDrift | None:
+    if rows.by != "frame number":
+        return metrics.kitti_drift(T_true, T_aligned)
+    # The devkit lays its segments along the whole truth, and skips those that end on a missing frame.
+    T_estimate, valid = np.zeros_like(reference.T_world_camera), np.zeros(len(reference), bool)
+    T_estimate[rows.reference_rows], valid[rows.reference_rows] = T_aligned, True
+    return metrics.kitti_drift(reference.T_world_camera, T_estimate, valid) or metrics.kitti_drift(
+        T_true, T_aligned
+    )
+
+
+def _warnings(reference: Trajectory, estimate: Trajectory, rows: Pairs, transform: Similarity) -> list[str]:
+    warnings = [transform.warning] if transform.warning else []
+    count, possible = len(rows.estimate_rows), min(len(reference), len(estimate))
+    if 2 * count < possible:
+        warnings.append(f"only {count} of {possible} possible pairs were found")
+        if reference.stamps is not None and estimate.stamps is not None:
+            ranges = time_range(reference.stamps), time_range(estimate.stamps)
+            warnings[-1] += ": the reference runs {}, and the estimate {}".format(*ranges)
+    return warnings

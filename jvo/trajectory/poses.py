@@ -1,0 +1,94 @@
+"""The `Trajectory` record, and the check that a stored matrix is a rigid transform."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jvo.errors import UserError
+from jvo.geometry.host import make_pose, nearest_rotation
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
+
+_ROUNDING = 1e-5  # KITTI's own rotations are off by less, and its scores take them as they are.
+_NOT_A_ROTATION = 0.03  # Rounding to two decimals stays below this.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trajectory:
+    """A camera's poses in order of time, in optical axes and metres."""
+
+    T_world_camera: Float[np.ndarray, "n 4 4"]
+    stamps: Float[np.ndarray, " n"] | None = None  # Seconds.
+    _: dataclasses.KW_ONLY
+    frames: Int[np.ndarray, " n"] | None = None  # Frame numbers, where the source gives them.
+    notes: tuple[str, ...] = ()  # How the source was read: its format, its time unit, what was changed.
+
+    def __post_init__(self) -> None:
+        T = np.asarray(self.T_world_camera, dtype=np.float64)
+        if T.shape[1:] != (4, 4):
+            raise UserError(f"a trajectory's poses must have the shape (n, 4, 4), not {T.shape}.")
+        object.__setattr__(self, "T_world_camera", T)
+        for name, dtype in (("stamps", np.float64), ("frames", np.int64)):
+            if getattr(self, name) is not None:
+                values = np.asarray(getattr(self, name), dtype=dtype)
+                if values.shape != (len(T),):
+                    raise UserError(f"{len(T)} poses need {len(T)} {name}, not the shape {values.shape}.")
+                object.__setattr__(self, name, values)
+
+    def __len__(self) -> int:
+        return len(self.T_world_camera)
+
+    @property
+    def positions(self) -> Float[np.ndarray, "n 3"]:
+        return self.T_world_camera[:, :3, 3]
+
+    def take(self, rows: np.ndarray | slice) -> Trajectory:
+        """The poses at some indices, or under a mask."""
+        return dataclasses.replace(
+            self,
+            T_world_camera=self.T_world_camera[rows],
+            stamps=None if self.stamps is None else self.stamps[rows],
+            frames=None if self.frames is None else self.frames[rows],
+        )
+
+    def of_frame(self, T_old_new: Float[np.ndarray, "4 4"]) -> Trajectory:
+        """The poses of another frame on the same rig, such as a camera's from a body's by `T_body_camera`."""
+        return dataclasses.replace(self, T_world_camera=self.T_world_camera @ T_old_new)
+
+    def noting(self, *notes: str) -> Trajectory:
+        return dataclasses.replace(self, notes=self.notes + notes)
+
+
+def path_distances(positions: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, " n"]:
+    """How far along the path each position lies."""
+    steps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+    return np.concatenate([[0.0], np.cumsum(steps)])
+
+
+def rotation_defect(R: Float[np.ndarray, "n 3 3"]) -> Float[np.ndarray, " n"]:
+    """How far each matrix is from having orthonormal, right-handed rows."""
+    x, y, z = np.ascontiguousarray(np.moveaxis(R, 0, -1))
+    dots = [(x * x).sum(axis=0) - 1, (y * y).sum(axis=0) - 1, (x * y).sum(axis=0)]
+    return np.maximum(np.abs(dots).max(axis=0), np.abs(np.cross(x, y, axis=0) - z).max(axis=0))
+
+
+def rigid_poses(
+    matrices: Float[np.ndarray, "n 3 4"], place_of: Callable[[int], str]
+) -> Float[np.ndarray, "n 4 4"]:
+    """Poses from stored `[R|t]`, with coarse rounding mended. `place_of(i)` names matrix i in an error."""
+    T = make_pose(matrices[:, :, :3], matrices[:, :, 3])
+    defect = rotation_defect(T[:, :3, :3])
+    if (wrong := ~(defect < _NOT_A_ROTATION)).any():
+        row = int(wrong.argmax())
+        raise UserError(
+            f"{place_of(row)}: the 3x3 part is not a rotation (its determinant is "
+            f"{np.linalg.det(T[row, :3, :3]):.3g}). Give [R|t] row by row, with no scale or mirror in R."
+        )
+    coarse = defect > _ROUNDING
+    T[coarse, :3, :3] = nearest_rotation(T[coarse, :3, :3])
+    return T
