@@ -1,6 +1,7 @@
 """YAML as plain data: no tag builds an object, and no small file grows into a large value."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
@@ -69,6 +70,18 @@ def parse_yaml(text: str, source: str) -> Any:
 def format_yaml(value: Any) -> str:
     """Text that `parse_yaml` reads back as `value`, with keys in their order."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+
+
+def key_lines(text: str) -> dict[str, int]:
+    """The line of each dotted key, in text that `parse_yaml` has accepted."""
+
+    def walk(node: yaml.Node | None, prefix: str) -> Iterator[tuple[str, int]]:
+        if isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                yield f"{prefix}{key.value}", key.start_mark.line + 1
+                yield from walk(value, f"{prefix}{key.value}.")
+
+    return dict(walk(yaml.compose(text, _Loader), ""))
 
 
 def _check_size(text: str) -> None:

@@ -1,0 +1,80 @@
+"""Writes a rendered path as a plain recording."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from jvo.errors import UserError, suggest
+from jvo.files import make_output_folder, write_atomically
+from jvo.geometry.camera import Camera
+from jvo.geometry.host import make_pose
+from jvo.plain_yaml import format_yaml
+from jvo.recordings.rendered.raycast import render
+from jvo.recordings.rendered.room import Room
+from jvo.trajectory import Trajectory, write_trajectory
+
+_MODES = ("mono", "stereo", "rgbd")
+_TEXT_FILES = ("calib.yaml", "times.txt", "groundtruth.txt", "actions.txt")
+
+
+def write_recording(
+    folder: str | os.PathLike[str],
+    room: Room,
+    T_world_camera: Float[np.ndarray, "n 4 4"],
+    camera: Camera,
+    *,
+    mode: Literal["mono", "stereo", "rgbd"] = "rgbd",
+    baseline: float = 0.12,
+    rate_hz: float = 10.0,
+    actions: Sequence[int] | None = None,
+) -> Path:
+    """Renders each pose, with no noise, into a folder that every command opens with no flags."""
+    folder = Path(folder)
+    if mode not in _MODES:
+        raise UserError(f"there is no mode '{mode}'. {suggest(mode, _MODES)}")
+    calibration = _calibration_text(camera, baseline if mode == "stereo" else None)
+    make_output_folder(folder, ["images", "depth", "right", *_TEXT_FILES])
+    for name in {"mono": ["images"], "stereo": ["images", "right"], "rgbd": ["images", "depth"]}[mode]:
+        (folder / name).mkdir()
+    rays = camera.rays().astype(np.float32)
+    T_left_right = make_pose(np.eye(3), np.array([baseline, 0.0, 0.0]))
+    for index, pose in enumerate(T_world_camera):
+        colour, depth = render(room, pose, rays)
+        _write_png(folder / "images" / f"{index:06d}.png", colour)
+        if mode == "stereo":
+            _write_png(folder / "right" / f"{index:06d}.png", render(room, pose @ T_left_right, rays)[0])
+        if mode == "rgbd":
+            np.save(folder / "depth" / f"{index:06d}.npy", np.asarray(depth))
+    stamps = np.arange(len(T_world_camera)) / rate_hz
+    write_atomically(folder / "calib.yaml", calibration)
+    write_atomically(folder / "times.txt", "".join(f"{stamp:.9f}\n" for stamp in stamps))
+    write_trajectory(folder / "groundtruth.txt", Trajectory(np.asarray(T_world_camera), stamps))
+    if actions is not None:
+        write_atomically(folder / "actions.txt", "".join(f"{action}\n" for action in actions))
+    return folder
+
+
+def _write_png(path: Path, colour: Float[Array, "height width 3"]) -> None:
+    bgr = np.rint(255 * np.asarray(colour)[..., ::-1]).astype(np.uint8)
+    path.write_bytes(cv2.imencode(".png", bgr)[1].tobytes())
+
+
+def _calibration_text(camera: Camera, baseline: float | None) -> str:
+    """Kalibr's form, the one that holds every lens model and a second camera."""
+    lens = {
+        "camera_model": "pinhole",
+        "intrinsics": camera.intrinsics.tolist(),
+        "distortion_model": "none" if camera.model == "pinhole" else camera.model,
+        "distortion_coeffs": list(map(float, camera.distortion)),
+        "resolution": [camera.width, camera.height],
+    }
+    if baseline is None:
+        return format_yaml({"cam0": lens})
+    T_right_left = make_pose(np.eye(3), np.array([-baseline, 0.0, 0.0]))
+    return format_yaml({"cam0": lens, "cam1": {**lens, "T_cn_cnm1": T_right_left.tolist()}})
