@@ -1,0 +1,14 @@
+"""Recordings in the layouts that people have, behind one lazy type. Only `rendered` imports JAX."""
+
+from typing import TYPE_CHECKING
+
+from jvo.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from jvo.recordings.opening import open_recording, read_truth
+    from jvo.recordings.recording import Frame, Recording
+
+__all__ = ["Frame", "Recording", "open_recording", "read_truth"]
+__getattr__ = lazy_exports(
+    __name__, {"opening": ["open_recording", "read_truth"], "recording": ["Frame", "Recording"]}
+)

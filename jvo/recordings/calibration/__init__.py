@@ -1,0 +1,1 @@
+"""Calibration files. `reading.read_rig` recognises each form by its content."""

@@ -1,0 +1,88 @@
+"""Calibrations that are bare numbers: one line, a matrix, or KITTI's projection matrices."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from jvo.errors import UserError
+from jvo.geometry.host import make_pose
+from jvo.recordings.calibration.keyed import Entries, keyed_rig
+from jvo.recordings.calibration.rig import Rig, make_camera, matrix_intrinsics, projection_offset
+from jvo.trajectory.table import Table, mostly_numbers, read_table
+
+_LABEL = r"P(?:_rect_0)?([0-3])"  # The odometry set's `P0`, or the raw set's `P_rect_00`.
+PROJECTION_LINE = re.compile(rf'^[ \t"]*{_LABEL}\b', re.MULTILINE | re.IGNORECASE)
+_FORMS = (
+    "Expected one line 'fx fy cx cy' with 0, 4, 5 or 8 distortion coefficients after it, a 3x3 matrix, or a "
+    "KITTI, EuRoC, Kalibr, ROS, OpenCV YAML or COLMAP file."
+)
+
+
+def kitti_rig(path: Path, *, colour: bool) -> Rig:
+    """The grey pair or the colour pair, or else whichever the file has. The body is camera 0."""
+    table = read_table(path, lambda cells: PROJECTION_LINE.match(cells[0]) is not None)
+    P = {}
+    for line, cells in table.rows():
+        if not (label := re.match(rf"{_LABEL}\b\s*:?\s*(.*)", cells[0], re.IGNORECASE)):
+            continue
+        numbers = [table.number(cell, line) for cell in (label[2], *cells[1:]) if cell not in ("", ":")]
+        if len(numbers) != 12 or not np.linalg.det(np.reshape(numbers, (3, 4))[:, :3]):
+            raise UserError(
+                f"{path}:{line}: found {len(numbers)} numbers, but expected the 12 of a camera's 3x4 "
+                "projection matrix. Correct that line."
+            )
+        P[int(label[1])] = np.reshape(numbers, (3, 4))
+    left = next((number for number in ((2, 0) if colour else (0, 2)) if number in P), None)
+    if left is None:
+        raise UserError(f"{path}: has no line for a left camera. Add 'P0:' (grey) or 'P2:' (colour).")
+    rig = _projection_rig(str(path), P[left])
+    return rig.paired_with(_projection_rig(str(path), P[left + 1])) if left + 1 in P else rig
+
+
+def numeric_rig(path: Path, text: str) -> Rig:
+    if "[" in text and (printed := re.search(r"\[[-+\d\s.,;eE\[\]]*\d[\s.\]]*\]", text)):
+        lines = re.split(r"[\];]", printed[0].replace("[", " ").replace(",", " ").replace("\n", " "))
+        table = Table(path, [], lines, None)  # A matrix as NumPy or MATLAB prints it.
+    else:
+        try:
+            table = read_table(path, mostly_numbers)
+        except UserError as error:
+            raise UserError(f"{path}: has no camera in it. {_FORMS}") from error
+    rows = [[table.number(cell, line) for cell in cells] for line, cells in table.rows()]
+    for _, names, _ in table.headers():
+        if len(rows) == 1 and len(names) == len(rows[0]) and "fx" in map(str.lower, names):
+            return _named_rig(str(path), [name.lower() for name in names], rows[0])
+    return _unnamed_rig(str(path), rows)
+
+
+def _named_rig(origin: str, names: list[str], values: list[float]) -> Rig:
+    known = "fx fy cx cy k1 k2 p1 p2 k3 k4 k5 k6 width height image_width image_height"
+    names = [{"w": "width", "h": "height"}.get(name, name) for name in names]
+    if unknown := [name for name in names if name not in known.split() or names.count(name) > 1]:
+        if names[:4] == known.split()[:4] and len(values) >= 8:  # As in d0 d1 d2 d3.
+            return _unnamed_rig(origin, [values])
+        raise UserError(f"{origin}: the column '{unknown[0]}' is unknown or repeated. Use: {known}.")
+    return keyed_rig(Entries(origin, dict(zip(names, values, strict=True))))
+
+
+def _unnamed_rig(origin: str, rows: list[list[float]]) -> Rig:
+    widths = [len(row) for row in rows]
+    flat = [value for row in rows for value in row]
+    if widths[:3] == [3, 3, 3] and len(rows) <= 4:  # A fourth row holds the distortion.
+        intrinsics, lens = matrix_intrinsics(origin, np.array(rows[:3])), flat[9:]
+    elif widths in ([4] * 3, [4] * 4):
+        intrinsics, lens = matrix_intrinsics(origin, np.array(rows)[:3, :3]), []
+    elif widths in ([9], [12]) and flat[1] == 0:  # A matrix on one line: fy is never 0.
+        intrinsics, lens = matrix_intrinsics(origin, np.reshape(flat, (3, -1))[:, :3]), []
+    elif (len(rows) == 1 or set(widths) == {1} or widths[:-1] == [4]) and len(flat) in (4, 8, 9, 12):
+        intrinsics, lens = (flat[0], flat[1], flat[2], flat[3]), flat[4:]
+    else:
+        raise UserError(f"{origin}: found {len(flat)} numbers on {len(rows)} line(s). {_FORMS}")
+    return Rig(origin=origin, left=make_camera(origin, intrinsics, lens))
+
+
+def _projection_rig(origin: str, P: np.ndarray) -> Rig:
+    camera = make_camera(origin, matrix_intrinsics(origin, P[:, :3]))
+    offset = projection_offset(P)
+    return Rig(origin=origin, left=camera, T_body_left=make_pose(np.eye(3), -offset), rectified=True)

@@ -1,0 +1,74 @@
+"""From a source's stored images to checked, 8-bit, rectified ones and depth in metres."""
+
+import dataclasses
+
+import numpy as np
+
+from jvo.errors import UserError
+from jvo.recordings.pixels import to_bytes, to_metres
+from jvo.recordings.rectify import View
+from jvo.recordings.source import Source, Stream
+
+
+class DepthScaleError(UserError):
+    """Depth is stored as integers, and nothing says in what unit."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Decoder:
+    """Indices count all of the source's frames."""
+
+    source: Source
+    size: tuple[int, int]
+    white: float  # The full scale of images that have more than 8 bits.
+    depth_scale: float | None  # What the user gave. It also applies to floats, which are otherwise metres.
+    left_view: View | None
+    right_view: View | None
+
+    def image(self, index: int, channels: int) -> np.ndarray:
+        return self._picture(self.source.images, self.left_view, index, channels)
+
+    def right(self, index: int, channels: int) -> np.ndarray:
+        assert self.source.rights is not None
+        return self._picture(self.source.rights, self.right_view, index, channels)
+
+    def depth(self, index: int) -> np.ndarray:
+        assert self.source.depths is not None
+        stored = self.source.depths.read(index)
+        if stored is None:
+            return np.zeros(self.size[::-1], np.float32)
+        name = self.source.depths.name(index)
+        if stored.shape[2] != 1 or stored.dtype.itemsize == 1:
+            raise UserError(
+                f"{name}: is a picture with {stored.shape[2]} channel(s) of {8 * stored.itemsize} bits, not "
+                "a depth map. Save depth as 16-bit grey PNG, or as float metres in .npy files."
+            )
+        if stored.shape[1::-1] != self.size:
+            raise UserError(
+                f"{name}: depth is {stored.shape[1]}x{stored.shape[0]}, but the images are {self.size[0]}x"
+                f"{self.size[1]}. Depth must be registered to the colour image, pixel for pixel."
+            )
+        depth = to_metres(stored[..., 0], self._units_per_metre(stored, name))
+        return self.left_view.depth(depth) if self.left_view else depth
+
+    def _picture(self, stream: Stream, view: View | None, index: int, channels: int) -> np.ndarray:
+        stored = stream.read(index, grey=channels == 1)
+        assert stored is not None  # A layout lists only the frames that have their images.
+        if stored.shape[1::-1] != self.size:
+            raise UserError(
+                f"{stream.name(index)}: is {stored.shape[1]}x{stored.shape[0]}, but the first frame is "
+                f"{self.size[0]}x{self.size[1]}. All frames must have one size: replace or remove this one."
+            )
+        image = to_bytes(stored, channels, self.white)
+        return view.image(image) if view else image
+
+    def _units_per_metre(self, stored: np.ndarray, name: str) -> float:
+        scale = self.depth_scale or (1.0 if stored.dtype.kind == "f" else self.source.depth_scale)
+        if scale is None:
+            readings = stored[stored > 0]
+            median = f" (the median is {np.median(readings):g})" if readings.size else ""
+            raise DepthScaleError(
+                f"{name}: depth is stored as integers{median} of an unknown unit. Give the units per metre "
+                "with --depth-scale or in depth_scale.txt: 1000 for millimetres, 5000 for TUM's format."
+            )
+        return scale

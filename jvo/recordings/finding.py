@@ -1,0 +1,88 @@
+"""Works out what kind of recording a path is, or says what was expected there."""
+
+import dataclasses
+from pathlib import Path
+from types import ModuleType
+
+from jvo.errors import UserError
+from jvo.recordings.folders import Folder
+from jvo.recordings.layouts import euroc, kitti, plain, seven_scenes, tartanair, tum
+from jvo.recordings.source import Choices, Source
+
+_KNOWN_LAYOUTS = (kitti, tum, euroc, tartanair, seven_scenes)
+_SEARCH_DEPTH, _SEARCH_ENTRIES = 3, 500
+_EXPECTED = (
+    "Expected a video, a bag, a folder of images, a folder with images/ and perhaps depth/ or right/, or a "
+    "sequence of KITTI, TUM RGB-D, ICL-NUIM, EuRoC, 7-Scenes or TartanAir."
+)
+
+
+def find_source(path: Path, choices: Choices, *, calibrated: bool) -> Source:
+    """`calibrated` says that the user gave a camera, and so may mean to read a part of a data set alone."""
+    if not path.exists():
+        raise UserError(f"{path}: does not exist. Check the path.")
+    if not path.is_dir():
+        raise UserError(f"{path}: is not a recording. {_EXPECTED}")
+    folder = Folder(path)
+    layout = _layout_of(folder)
+    whole = _enclosing_recording(path) if layout in (plain, None) else None
+    if whole and (layout is None or (whole[1] is not plain and not calibrated)):
+        raise UserError(
+            f"{path}: is only a part of the recording {whole[0]}, which has its times and calibration. Give "
+            "that folder instead."
+        )
+    if layout is None:
+        inner = _only_recording_inside(folder)
+        return _noting(find_source(inner, choices, calibrated=calibrated), f"the recording is {inner}.")
+    source = layout.read(folder, choices)
+    return _noting(source, f"only these images are read. Give {whole[0]} for the rest.") if whole else source
+
+
+def _noting(source: Source, note: str) -> Source:
+    return dataclasses.replace(source, notes=(note, *source.notes))
+
+
+def _layout_of(folder: Folder) -> ModuleType | None:
+    return next((layout for layout in (*_KNOWN_LAYOUTS, plain) if layout.recognises(folder)), None)
+
+
+def _enclosing_recording(path: Path) -> tuple[Path, ModuleType] | None:
+    """The recording that has `path` as one of its folders, and its layout."""
+    path = path.absolute() if ".." not in path.parts else path.resolve()
+    name = path.name.lower()
+    if name in ("cam0", "cam1") or (name == "data" and path.parent.name in ("cam0", "cam1")):
+        root = path.parent.parent if name == "data" else path.parent
+        return (root, euroc) if (root / "cam0" / "data.csv").is_file() else None
+    if not name.startswith(("rgb", "color", "depth", "image", "left", "right")):
+        return None
+    try:
+        parent = Folder(path.parent)
+    except UserError:
+        return None
+    if layout := next((known for known in (kitti, tum, tartanair) if known.recognises(parent)), None):
+        has_more = layout is not kitti or parent.find("calib.txt", "times.txt")
+        if has_more and (name in ("rgb", "depth") or name.startswith(("image_", "depth_"))):
+            return parent.path, layout
+    others = parent.find(*(extra for extra in ("depth", "right", "calib.txt", "times.txt") if extra != name))
+    is_part = name in (*plain.IMAGE_FOLDERS, "depth", "right") and parent.find(*plain.IMAGE_FOLDERS)
+    return (parent.path, plain) if others and is_part else None
+
+
+def _only_recording_inside(top: Folder) -> Path:
+    """As when a scene is given for its one sequence, or an archive unpacked into a folder of its own name."""
+    found, level, entries = [], [top], 0
+    for _ in range(_SEARCH_DEPTH):
+        entries += sum(len(folder.names) for folder in level)
+        if found or entries > _SEARCH_ENTRIES:
+            break
+        paths = [
+            folder.path / name for folder in level for name in sorted(folder.names) if name != "__MACOSX"
+        ]
+        level = [Folder(path) for path in paths if path.is_dir()]
+        found = [folder.path for folder in level if _layout_of(folder)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        listed = ", ".join(map(str, found[:4])) + (", ..." if len(found) > 4 else "")
+        raise UserError(f"{top.path}: holds {len(found)} recordings. Give one of them: {listed}")
+    raise UserError(f"{top.path}: {'has no recording in it' if top.names else 'is empty'}. {_EXPECTED}")

@@ -1,0 +1,104 @@
+"""Finding and ordering the files of a recording."""
+
+import itertools
+import os
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from jvo.errors import UserError
+
+MAX_FILES = 5_000_000  # Two days at 30 Hz.
+_DECIMAL = re.compile(r"\d+(?:\.\d+)?", re.ASCII)
+
+
+class Folder:
+    """A folder's listing. Names match in any letter case, and hidden files are passed over."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.names: list[str] = []
+        try:
+            with os.scandir(path) as entries:
+                for entry in entries:
+                    if not entry.name.startswith("."):
+                        self.names.append(entry.name)
+                    if len(self.names) > MAX_FILES:
+                        raise UserError(f"{path}: is over the limit of {MAX_FILES:,} files. Split it.")
+        except OSError as error:
+            raise UserError(f"{path}: cannot be listed ({error.strerror}). Check the path.") from error
+
+    def find(self, *names: str) -> Path | None:
+        """The first of `names` that is here."""
+        for name in names:
+            if found := [entry for entry in self.names if len(entry) == len(name) and entry.lower() == name]:
+                return self.path / max(found)  # Lower case sorts last.
+        return None
+
+    def require(self, name: str, purpose: str) -> Path:
+        if (found := self.find(name)) is None:
+            raise UserError(f"{self.path / name}: is missing. It holds {purpose}: restore it.")
+        return found
+
+    def files(self, suffixes: tuple[str, ...]) -> list[str]:
+        """The names with these endings, in numeric order."""
+        names = [name for name in self.names if name.lower().endswith(suffixes)]
+        if all(_DECIMAL.fullmatch(_stem(name)) for name in names):  # Times: 1.25 comes before 1.5.
+            return sorted(names, key=lambda name: (Decimal(_stem(name)), name))
+        return sorted(names, key=_natural_key)
+
+
+def last_number(name: str) -> Decimal | None:
+    """The frame number or the time in a file's name."""
+    numbers = _DECIMAL.findall(_stem(name))
+    return Decimal(numbers[-1]) if numbers else None
+
+
+def list_frames(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    """A folder's images in order. There is at least one, and no frame is there in two formats."""
+    names = Folder(folder).files(suffixes)
+    if not names:
+        raise UserError(f"{folder}: has no images. Expected files that end in {', '.join(suffixes)}.")
+    for name, following in itertools.pairwise(names):
+        if _stem(name) == _stem(following):
+            raise UserError(f"{folder}: has both {name} and {following}. Keep one file for each frame.")
+    return names
+
+
+def check_paired(folder: Path, names: Sequence[str], other: Path, other_names: Sequence[str]) -> None:
+    """Two sensors' files pair in order. That goes wrong unseen if one is missing, so numbers must agree."""
+    numbers, other_numbers = set(map(last_number, names)), set(map(last_number, other_names))
+    numbered_alike = 2 * len(numbers & other_numbers) >= min(len(numbers), len(other_numbers))
+    if numbered_alike and numbers != other_numbers:
+        for here, there, files, known in (
+            (folder, other, names, other_numbers),
+            (other, folder, other_names, numbers),
+        ):
+            if lone := next((name for name in files if last_number(name) not in known), None):
+                raise UserError(f"{there}: has no file to go with {here / lone}. Add it, or remove that one.")
+    if len(names) != len(other_names):
+        raise UserError(
+            f"{folder}: has {len(names)} images, but {other} has {len(other_names)}. Each frame needs one in "
+            "each, or else TUM's lists rgb.txt and depth.txt to pair them by time."
+        )
+
+
+def check_present(listing: Path, folder: Path, names: Sequence[str]) -> None:
+    """Fails before any work if a listed file is not there."""
+    missing = [name for name in names if not (folder / name).is_file()]
+    if missing:
+        more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
+        raise UserError(
+            f"{folder / missing[0]}: is listed in {listing.name}, but is missing{more}. Restore it, or "
+            "remove its row."
+        )
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0]
+
+
+def _natural_key(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", _stem(name).lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

@@ -1,0 +1,136 @@
+"""Decoding image files, with one clear error for a damaged file and nothing else on standard error."""
+
+import dataclasses
+import io
+import struct
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from jvo.errors import UserError
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pnm")
+DEPTH_SUFFIXES = (".png", ".npy", ".tif", ".tiff", ".pgm")
+MAX_PIXELS = 2**27  # Four times an 8K frame.
+_MAX_BYTES = 2**30
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+
+# OpenCV logs each file that it cannot decode, and `decode_image` reports those itself.
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageFiles:
+    """A stream with a file, or None, for each frame."""
+
+    folder: Path
+    names: Sequence[str | None]
+
+    def name(self, index: int) -> str:
+        return str(self.folder / (self.names[index] or ""))
+
+    def read(self, index: int, *, grey: bool = False) -> np.ndarray | None:
+        if (name := self.names[index]) is None:
+            return None
+        path = self.folder / name
+        try:
+            if path.stat().st_size > _MAX_BYTES:
+                raise UserError(f"{path}: is over the limit of {_MAX_BYTES // 2**20} MiB for an image.")
+            data = path.read_bytes()
+        except OSError as error:
+            raise UserError(f"{path}: cannot be read ({error.strerror}). Restore the file.") from error
+        return decode_image(data, str(path), grey=grey)
+
+
+def decode_image(data: bytes, origin: str, *, grey: bool = False) -> np.ndarray:
+    """(height, width, channels) in the stored type, red first. The content decides the format."""
+    try:
+        if data.startswith(b"\xff\xd8"):
+            return _decode_jpeg(data, grey)
+        if data.startswith(b"\x93NUMPY"):
+            return _decode_array(data)
+        return _decode_with_opencv(_checked_png(data) if data.startswith(_PNG_SIGNATURE) else data)
+    except ValueError as error:
+        raise UserError(f"{origin}: cannot be decoded ({error}). Replace or remove this image.") from error
+
+
+def _check_size(width: int, height: int) -> None:
+    if not 0 < width * height <= MAX_PIXELS:
+        raise ValueError(f"it is {width}x{height}, and the limit is {MAX_PIXELS:,} pixels")
+
+
+def _decode_jpeg(data: bytes, grey: bool) -> np.ndarray:
+    height, width, colourspace, _ = simplejpeg.decode_jpeg_header(data)
+    _check_size(width, height)
+    image = simplejpeg.decode_jpeg(data, "GRAY" if grey or colourspace == "Gray" else "RGB")
+    return turn_upright(image, _exif_quarter_turns(data))
+
+
+def turn_upright(image: np.ndarray, quarter_turns: int) -> np.ndarray:
+    """Turns an image anticlockwise."""
+    return np.ascontiguousarray(np.rot90(image, quarter_turns)) if quarter_turns % 4 else image
+
+
+def _exif_quarter_turns(jpeg: bytes) -> int:
+    """The turn that a viewer, and OpenCV's `imread` in a calibration script, gives a phone's photograph."""
+    start = jpeg.find(b"Exif\0\0", 0, 256)
+    if start < 0:
+        return 0
+    tiff = memoryview(jpeg)[start + 6 :]
+    order = "<" if tiff[:2] == b"II" else ">"
+    try:
+        (directory,) = struct.unpack_from(order + "I", tiff, 4)
+        for entry in range(struct.unpack_from(order + "H", tiff, directory)[0]):
+            tag, _, _, value = struct.unpack_from(order + "HHIH", tiff, directory + 2 + 12 * entry)
+            if tag == 0x0112:
+                return {3: 2, 6: 3, 8: 1}.get(value, 0)
+    except struct.error:
+        pass  # Broken metadata does not spoil the pixels.
+    return 0
+
+
+def _checked_png(data: bytes) -> bytes:
+    """The chunks that hold pixels. libpng prints its complaints, so it gets only what it cannot fault."""
+    view, chunks, start, kind = memoryview(data), [], len(_PNG_SIGNATURE), b""
+    while kind != b"IEND":
+        end = start + 12 + int.from_bytes(view[start : start + 4])
+        if end > len(data):
+            raise ValueError("the file is cut short")
+        kind = data[start + 4 : start + 8]
+        if kind in (b"IHDR", b"PLTE", b"IDAT", b"IEND"):
+            if zlib.crc32(view[start + 4 : end - 4]) != int.from_bytes(view[end - 4 : end]):
+                raise ValueError("a checksum is wrong")
+            chunks.append(view[start:end])
+        start = end
+    _check_size(int.from_bytes(data[16:20]), int.from_bytes(data[20:24]))
+    return b"".join([_PNG_SIGNATURE, *chunks])
+
+
+def _decode_with_opencv(data: bytes) -> np.ndarray:
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED) if data else None
+    except cv2.error:
+        image = None
+    if image is None:
+        raise ValueError("it is damaged, or is not an image" if data else "the file is empty")
+    _check_size(image.shape[1], image.shape[0])
+    if image.ndim == 2:
+        return image[..., None]
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB if image.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
+
+
+def _decode_array(data: bytes) -> np.ndarray:
+    file, npy = io.BytesIO(data), np.lib.format
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, fortran_order, dtype = read_header(file)
+    plane = [length for length in shape if length != 1]
+    if dtype.kind not in "fiu" or len(plane) != 2:
+        raise ValueError(f"it holds {dtype} of shape {shape}, not one number for each pixel")
+    _check_size(plane[1], plane[0])
+    values = np.frombuffer(data, dtype, plane[0] * plane[1], file.tell())
+    values = values.reshape(plane, order="F" if fortran_order else "C")
+    return values.astype(dtype.newbyteorder("="), order="C")[..., None]

@@ -1,0 +1,66 @@
+"""KITTI odometry: `sequences/NN/` with `image_0` to `image_3`, and `poses/NN.txt` two folders up."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jvo.errors import UserError
+from jvo.recordings.calibration.reading import read_rig
+from jvo.recordings.folders import Folder, check_paired, list_frames
+from jvo.recordings.images import IMAGE_SUFFIXES, ImageFiles
+from jvo.recordings.sidecars import read_frame_times, rig_in, truth_by_frame
+from jvo.recordings.source import Choices, Source
+from jvo.trajectory import Trajectory, read_trajectory
+
+
+def recognises(folder: Folder) -> bool:
+    return folder.find("image_0", "image_2") is not None
+
+
+def read(folder: Folder, choices: Choices) -> Source:
+    left = folder.find("image_2") if choices.colour else folder.find("image_0", "image_2")
+    if left is None:
+        raise UserError(f"{folder.path}: has no image_2, the colour images. Add them, or leave out --colour.")
+    colour = left.name.endswith("2")
+    names = list_frames(left, IMAGE_SUFFIXES)
+    times = folder.find("times.txt")
+    stamps = read_frame_times(times, left, names) if times else np.arange(float(len(names)))
+    rights = None
+    if right := folder.find("image_3" if colour else "image_1"):
+        rights = ImageFiles(right, list_frames(right, IMAGE_SUFFIXES))
+        check_paired(left, names, right, rights.names)
+    truth, notes = None, ()
+    if poses := _find_poses(folder):
+        truth, notes = truth_by_frame(poses, read_trajectory(poses), stamps, names)
+    if truth is not None and colour:
+        truth, notes = _of_colour_camera(truth, folder, notes)
+    return Source(
+        path=folder.path,
+        layout=f"KITTI odometry ({'colour' if colour else 'grey'})",
+        stamps=stamps,
+        timed=times is not None,
+        images=ImageFiles(left, names),
+        rights=rights,
+        read_rig=rig_in(folder, colour=colour),
+        colour_pair=colour,
+        truth=truth,
+        notes=notes,
+    )
+
+
+def _find_poses(folder: Folder) -> Path | None:
+    """A sequence may be a link to another disk, with its poses beside either end."""
+    ends = folder.path.absolute(), folder.path.resolve()
+    beside = [end.parent.parent / "poses" / f"{end.name}.txt" for end in ends]
+    return folder.find("poses.txt", f"{ends[1].name}.txt") or next(filter(Path.is_file, beside), None)
+
+
+def _of_colour_camera(
+    truth: Trajectory, folder: Folder, notes: tuple[str, ...]
+) -> tuple[Trajectory, tuple[str, ...]]:
+    """The published poses are camera 0's, which sits 6 cm from camera 2."""
+    calibration = folder.find("calib.txt")
+    T_grey_colour = read_rig([calibration], colour=True).T_body_left if calibration else None
+    if T_grey_colour is None:
+        return truth, (*notes, "the truth is camera 0's: there is no P2 in calib.txt to move it to camera 2.")
+    return truth.of_frame(T_grey_colour), notes

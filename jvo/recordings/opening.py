@@ -1,0 +1,159 @@
+"""Opens a recording: finds its layout, settles its calibration, and checks its first frame."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jvo.errors import UserError
+from jvo.geometry.camera import Camera
+from jvo.geometry.host import make_pose, rotation_angle
+from jvo.recordings.calibration.reading import read_rig
+from jvo.recordings.calibration.rig import Rig
+from jvo.recordings.decoder import Decoder
+from jvo.recordings.finding import find_source
+from jvo.recordings.pixels import white_level
+from jvo.recordings.recording import Recording
+from jvo.recordings.rectify import View, make_views
+from jvo.recordings.source import Choices, Source
+from jvo.trajectory import Trajectory
+
+_FLIP_Y = np.diag([1.0, -1.0, 1.0, 1.0])
+_WHITE_SAMPLES = 8
+
+
+def open_recording(
+    path: Path | str,
+    *,
+    calib: Path | str | Sequence[Path | str] | None = None,
+    fov_deg: float | None = None,
+    depth_scale: float | None = None,
+    baseline: float | None = None,
+    colour: bool = False,
+    image_topic: str | None = None,
+    depth_topic: str | None = None,
+    right_topic: str | None = None,
+    truth_topic: str | None = None,
+) -> Recording:
+    """Opens a folder, a video or a bag. Each option overrides what the recording itself says.
+
+    Args:
+        calib: A calibration file, or the left and the right camera's.
+        fov_deg: The horizontal field of view, for a camera that has no calibration.
+        depth_scale: Stored depth units per metre.
+        baseline: Metres between the cameras of a pair.
+        colour: Whether to read KITTI's colour cameras where it also has the grey ones.
+        image_topic, depth_topic, right_topic, truth_topic: A bag's topics, where it has a choice.
+    """
+    _check_options(calib, fov_deg, depth_scale, baseline)
+    choices = Choices(
+        colour=colour,
+        image_topic=image_topic,
+        depth_topic=depth_topic,
+        right_topic=right_topic,
+        truth_topic=truth_topic,
+    )
+    source = find_source(Path(path), choices, calibrated=bool(calib or fov_deg))
+    first = source.images.read(0)
+    assert first is not None
+    size = first.shape[1], first.shape[0]
+    rig = _choose_rig(source, calib, fov_deg, size)
+    rig, truth, flip_notes = _with_y_down(rig, source)
+    stereo = source.rights is not None
+    rig = rig and (rig.with_baseline(baseline) if baseline else rig).fitted(*size)
+    left, right = make_views(rig, stereo=stereo) if rig else (None, None)
+    if truth is not None and left is not None and left.is_turned:
+        truth = truth.of_frame(make_pose(left.R_raw_pinhole, np.zeros(3)))
+    if depth_scale is None and rig and rig.depth_scale:
+        source = dataclasses.replace(source, depth_scale=rig.depth_scale)
+    white = _white(source, first)
+    return Recording(
+        path=source.path,
+        layout=source.layout,
+        size=size,
+        channels=1 if first.shape[2] == 1 else 3,
+        camera=left.pinhole if left else None,
+        baseline=(baseline or (rig.baseline if rig else None)) if stereo else None,
+        has_depth=source.depths is not None,
+        has_right=stereo,
+        timed=source.timed,
+        truth=truth,
+        notes=(*source.notes, *(rig.notes if rig else ()), *flip_notes, *_view_notes(left, right)),
+        _decoder=Decoder(
+            source=source, size=size, white=white, depth_scale=depth_scale, left_view=left, right_view=right
+        ),
+        _indices=range(len(source.stamps)),
+    )
+
+
+def read_truth(path: Path | str) -> Trajectory:
+    """A recording's ground truth, for the camera of its frames, whose poses jvo estimates."""
+    recording = open_recording(path)
+    if recording.truth is None:
+        reasons = "".join(f" Note that {note}" for note in recording.notes if "left out:" in note)
+        raise UserError(f"{path}: has no ground truth. Give a trajectory file instead.{reasons}")
+    return recording.truth.noting(f"the ground truth of a recording ({recording.layout})")
+
+
+def _check_options(
+    calib: object, fov_deg: float | None, depth_scale: float | None, baseline: float | None
+) -> None:
+    if calib and fov_deg is not None:
+        raise UserError("both a calibration and a field of view are given. Give one of them.")
+    if fov_deg is not None and not 3.2 < fov_deg < 170:  # The low end catches radians.
+        raise UserError(
+            f"the field of view is {fov_deg:g}. Give the horizontal one in degrees, from 4 to 169."
+        )
+    if depth_scale is not None and not 1 <= depth_scale < math.inf:
+        raise UserError(f"the depth scale is {depth_scale:g}. Give units per metre: 1000 for millimetres.")
+    if baseline is not None and not 0 < baseline < math.inf:
+        raise UserError(f"the baseline is {baseline:g}. Give the distance between the cameras in metres.")
+
+
+def _choose_rig(
+    source: Source,
+    calib: Path | str | Sequence[Path | str] | None,
+    fov_deg: float | None,
+    size: tuple[int, int],
+) -> Rig | None:
+    if fov_deg is not None:
+        return Rig(origin="the field of view", left=Camera.from_fov(fov_deg, width=size[0], height=size[1]))
+    if not calib:
+        return source.read_rig()
+    paths = [calib] if isinstance(calib, Path | str) else calib
+    return read_rig([Path(path) for path in paths], colour=source.colour_pair)
+
+
+def _with_y_down(rig: Rig | None, source: Source) -> tuple[Rig | None, Trajectory | None, tuple[str, ...]]:
+    """A negative fy means that y points up. Left so, an estimate is the mirror image of the truth."""
+    truth, changes = source.truth, []
+    if negative := rig is not None and rig.left.fy < 0:
+        assert rig is not None
+        changes.append(f"fy = {rig.left.fy:g} is taken as {-rig.left.fy:g}")
+        left, right = (c and dataclasses.replace(c, fy=abs(c.fy)) for c in (rig.left, rig.right))
+        rig = dataclasses.replace(rig, left=left, right=right)  # type: ignore[arg-type]
+    if truth is not None and (negative or source.truth_y_up):
+        changes.append("the ground truth is reflected to match a positive fy")
+        truth = dataclasses.replace(truth, T_world_camera=_FLIP_Y @ truth.T_world_camera @ _FLIP_Y)
+    return rig, truth, (f"this recording has y up: {', and '.join(changes)}.",) if changes else ()
+
+
+def _white(source: Source, first: np.ndarray) -> float:
+    """One full scale for all frames keeps their brightness constant."""
+    if first.dtype == np.uint8:
+        return 255.0
+    indices = np.unique(np.linspace(0, len(source.stamps) - 1, _WHITE_SAMPLES).astype(int))
+    return max(white_level(image) for index in indices if (image := source.images.read(index)) is not None)
+
+
+def _view_notes(left: View | None, right: View | None) -> tuple[str, ...]:
+    if left is None or right is None or not (left.changes_pixels or right.changes_pixels):
+        return ()
+    raw = left.raw
+    done = [f"undistorted ({raw.model})"] * (raw.model != "pinhole")
+    if left.is_turned or right.is_turned or raw != right.raw:
+        turn = np.degrees(rotation_angle(left.R_raw_pinhole))
+        done.append(f"rectified, which turns the left camera by {turn:.2f} degrees")
+    return (f"the images are {' and '.join(done)}.",)

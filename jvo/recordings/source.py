@@ -1,0 +1,55 @@
+"""What a layout finds in a recording, before anything is decoded, undistorted or selected."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from jaxtyping import Float
+
+from jvo.recordings.calibration.rig import Rig
+from jvo.trajectory import Trajectory
+
+
+class Stream(Protocol):
+    """One sensor's images, as they are stored. Any thread may read them, in any order."""
+
+    def name(self, index: int) -> str:
+        """What a message to the user calls this image."""
+
+    def read(self, index: int, *, grey: bool = False) -> np.ndarray | None:
+        """(height, width, channels) with red first, or None if the sensor has no image for this frame.
+
+        `grey` says that colour is not needed. A decoder that gains nothing by it may still return colour.
+        """
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Choices:
+    """Which of a recording's sensors to read, where it has several."""
+
+    colour: bool = False
+    image_topic: str | None = None
+    depth_topic: str | None = None
+    right_topic: str | None = None
+    truth_topic: str | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Source:
+    path: Path
+    layout: str
+    stamps: Float[np.ndarray, " frames"]
+    timed: bool = True  # Whether the stamps are seconds, and not frame numbers.
+    images: Stream
+    depths: Stream | None = None
+    rights: Stream | None = None
+    # Read only if the user names no calibration, so that --calib can stand in for a broken one.
+    read_rig: Callable[[], Rig | None] = lambda: None
+    colour_pair: bool = False  # Whether a KITTI calibration's P2 and P3 apply, and not P0 and P1.
+    depth_scale: float | None = None  # Units per metre in an integer depth image.
+    truth: Trajectory | None = None  # Of the left camera as it was mounted, on the clock of `stamps`.
+    truth_y_up: bool = False  # Whether the truth goes with a negative fy.
+    actions: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
