@@ -1,34 +1,180 @@
-"""Pictures of trajectories, and the blocks that show their scores in a page."""
+"""Pictures of trajectories and their errors, and the pages and blocks that show them beside the scores."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.report import page
+from jvo.report import page, scores
 from jvo.report.page import Html, Picture
-from jvo.trajectory import Trajectory, evaluate
+from jvo.trajectory import Evaluation, Trajectory, evaluate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MAX_POINTS = 20_000  # On one line. A picture has fewer pixels along it than that.
+_MAX_LABEL_LENGTH = 40
 
 
 def path_picture(estimates: Mapping[str, Trajectory], reference: Trajectory | None) -> Picture:
-    """The paths as they are given."""
-    figure = page.new_figure()
-    axes = figure.subplots()
-    for name, trajectory in ({"reference": reference} if reference else {}).items() | estimates.items():
-        axes.plot(*np.transpose(trajectory.positions[:, [0, 2]]), label=name)
-    axes.set_aspect("equal", adjustable="datalim")
-    axes.legend()
-    return page.rasterise(figure)
+    """The paths as given, with no alignment: in the plane where they spread most, and from the side."""
+    named = [*([] if reference is None else [("reference", reference)]), *estimates.items()]
+    paths = [_thinned(trajectory.positions) for _, trajectory in named]
+    finite = next((path[np.isfinite(path).all(axis=1)] for path in paths if len(path)), np.zeros((0, 3)))
+    extent = np.ptp(finite, axis=0) if len(finite) else np.zeros(3)
+    flattest = min((1, 2, 0), key=lambda axis: extent[axis])  # On a tie, y: the optical frame's vertical.
+    plane = [axis for axis in range(3) if axis != flattest]
+    side = [max(plane, key=lambda axis: extent[axis]), flattest]
+
+    figure = page.new_figure(9.0, 4.8)
+    panels = figure.subplots(1, 2, width_ratios=(3, 2))
+    for axes, (across, up) in zip(panels, (plane, side), strict=True):
+        for index, path in enumerate(paths, 0 if reference is None else -1):
+            colour, style = ("black", "--") if index < 0 else (_colour(index), "-")
+            axes.plot(
+                path[:, across],
+                path[:, up],
+                style,
+                color=colour,
+                lw=1.2,
+                marker="o",
+                markevery=[0][: len(path)],
+            )
+        axes.set(xlabel="xyz"[across], ylabel="xyz"[up])
+        axes.set_aspect("equal", adjustable="datalim")
+    if flattest == 1:
+        panels[1].invert_yaxis()  # In optical axes, y points down.
+    return _finished(figure, [name for name, _ in named])
 
 
 def trajectory_blocks(estimate: Trajectory, reference: Trajectory | None, align: str) -> list[Html]:
-    """The path beside the truth and its scores, or the reason why there are none."""
-    blocks = []
+    """The path beside the truth and its scores, or alone with the reason why there are none."""
+    reason = "there is no ground truth."
     if reference is not None:
         try:
             result = evaluate(reference, estimate, align)
-            estimate = Trajectory(result.details.transform.apply(estimate.T_world_camera))
-            blocks.append(page.paragraph(f"ATE ({align}): {result.ate.rmse:.6f} m"))
         except UserError as error:
-            blocks.append(page.paragraph(f"Not scored: {error}"))
-    return [page.picture(path_picture({"estimate": estimate}, reference), "Path"), *blocks]
+            reason = str(error)
+        else:
+            pictures = _pictures(reference, {"estimate": estimate}, {"estimate": result})
+            return [pictures[0], *_score_blocks(result), *pictures[1:]]
+    path = path_picture({"estimate": estimate}, None)
+    caption = "The path in the trajectory's own units. A dot marks the start."
+    return [page.picture(path, caption), page.paragraph(f"Not scored: {reason}")]
+
+
+def comparison_page(
+    sources: scores.Facts,
+    reference: Trajectory,
+    estimates: Mapping[str, Trajectory],
+    results: Mapping[str, Evaluation],
+) -> str:
+    """The report of `jvo eval`."""
+    blocks = [_table(scores.comparison(results)), *(page.paragraph(": ".join(fact)) for fact in sources)]
+    blocks += _pictures(reference, estimates, results)
+    for name, result in results.items():
+        blocks += [page.heading(name), *_score_blocks(result)]
+    return page.page("Trajectory scores", blocks)
+
+
+def _table(grid: scores.Grid) -> Html:
+    return page.table(grid.header, grid.formatted())
+
+
+def _score_blocks(result: Evaluation) -> list[Html]:
+    warnings = (page.paragraph(f"Warning: {warning}.") for warning in result.warnings)
+    facts = page.preformatted(scores.labelled(scores.facts_of(result)))
+    return [facts, *warnings, *map(_table, scores.grids_of(result))]
+
+
+def _pictures(
+    reference: Trajectory, estimates: Mapping[str, Trajectory], results: Mapping[str, Evaluation]
+) -> list[Html]:
+    aligned = {
+        name: dataclasses.replace(
+            estimate, T_world_camera=results[name].details.transform.apply(estimate.T_world_camera)
+        )
+        for name, estimate in estimates.items()
+    }
+    rows = np.concatenate([result.details.rows.reference_rows for result in results.values()])
+    covered = reference.take(slice(rows.min(), rows.max() + 1))
+    align = next(iter(results.values())).alignment
+    pictures = {
+        f"Paths in metres, with alignment {align}. A dot marks each start.": path_picture(aligned, covered),
+        f"The error of each pose, with alignment {align}.": _error_picture(reference, results),
+    }
+    if any(result.kitti for result in results.values()):
+        pictures["KITTI drift by the length of the segment."] = _drift_picture(results)
+    if any(result.relative for result in results.values()):
+        pictures["Mean error over spans of 10 to 50 % of the path."] = _relative_picture(results)
+    return [page.picture(pixels, caption) for caption, pixels in pictures.items()]
+
+
+def _error_picture(reference: Trajectory, results: Mapping[str, Evaluation]) -> Picture:
+    stamps = reference.stamps
+    along = np.arange(len(reference)) if stamps is None else stamps - stamps.min()
+    curves = {
+        name: np.column_stack([along[result.details.rows.reference_rows], *result.details.errors])
+        for name, result in results.items()
+    }
+    across = "pose of the reference" if stamps is None else "time since the reference's start (s)"
+    return _two_plots(curves, across, ("position error (m)", "rotation error (deg)"), marker="")
+
+
+def _drift_picture(results: Mapping[str, Evaluation]) -> Picture:
+    curves = {
+        name: [
+            (length, drift.translation_percent, drift.rotation_deg_per_100m)
+            for length, drift in (result.kitti.by_length.items() if result.kitti else ())
+        ]
+        for name, result in results.items()
+    }
+    return _two_plots(curves, "length (m)", ("translation (%)", "rotation (deg/100 m)"))
+
+
+def _relative_picture(results: Mapping[str, Evaluation]) -> Picture:
+    curves = {
+        name: [
+            (errors.length_m, errors.translation.mean, errors.rotation_deg.mean) for errors in result.relative
+        ]
+        for name, result in results.items()
+    }
+    return _two_plots(curves, "length (m)", ("translation (m)", "rotation (deg)"))
+
+
+def _two_plots(
+    curves: Mapping[str, np.ndarray | Sequence[tuple[float, ...]]],
+    across: str,
+    quantities: tuple[str, str],
+    marker: str = "o",
+) -> Picture:
+    """Each curve has rows of a position along the horizontal axis and the two quantities there."""
+    figure = page.new_figure(9.0, 3.4)
+    panels: Sequence[Axes] = figure.subplots(1, 2)
+    for column, (axes, quantity) in enumerate(zip(panels, quantities, strict=True), 1):
+        for index, curve in enumerate(curves.values()):
+            points = _thinned(np.reshape(curve, (-1, 3)))
+            axes.plot(points[:, 0], points[:, column], color=_colour(index), lw=1.2, marker=marker)
+        axes.set(xlabel=across, ylabel=quantity, ylim=(0, 1.05 * axes.get_ylim()[1]))
+    return _finished(figure, list(curves))
+
+
+def _finished(figure: "Figure", names: Sequence[str]) -> Picture:
+    for axes in figure.axes:
+        axes.grid(alpha=0.3)
+    labels = [name if len(name) <= _MAX_LABEL_LENGTH else f"...{name[-_MAX_LABEL_LENGTH:]}" for name in names]
+    # The leading space keeps older matplotlib from hiding a name that starts with an underscore.
+    labels = [f" {label}" for label in labels]
+    figure.legend(figure.axes[0].lines, labels, loc="outside upper center", ncols=3, frameon=False)
+    return page.rasterise(figure)
+
+
+def _colour(index: int) -> str:
+    return f"C{index % 10}"
+
+
+def _thinned(points: np.ndarray) -> np.ndarray:
+    return points[:: 1 + len(points) // _MAX_POINTS]

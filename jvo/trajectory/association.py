@@ -49,6 +49,8 @@ def associate(
             raise UserError(f"the {role} has no poses.")
         if trajectory.stamps is None and (by == "time" or offset):
             raise UserError(f"the {role} has no times to pair or shift. Give them with --{role}-times FILE.")
+    if not tolerance >= 0:
+        raise UserError(f"the tolerance must be 0 s or more, not {tolerance:g} s.")
     if by == "index" and offset:
         raise UserError("a time offset has no effect on pairing by index. Leave out one of the two.")
     if by == "index" or reference.stamps is None or estimate.stamps is None:

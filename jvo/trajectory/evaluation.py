@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jvo.errors import UserError, suggest
+from jvo.geometry.host import nearest_rotation, rotation_angle
 from jvo.trajectory import metrics, spans
 from jvo.trajectory.alignment import Similarity, fit_alignment
 from jvo.trajectory.association import TOLERANCE_SECONDS, Pairs, associate, time_range
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 DELTA_UNITS = ("frames", "m", "s")
 
 _DELTA_TOLERANCE = 0.1  # As in evo.
+_SAMPLE_SIZE = 2000
+_ODD_TURN_DEG = 45  # Frames that differ by convention differ by 90 degrees or more.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +117,10 @@ def evaluate(
         rpe=rpe,
         kitti=_drift(reference, rows, T_true, T_aligned),
         relative=metrics.relative_errors(T_true, estimated.T_world_camera, transform.scale),
-        warnings=_warnings(reference, estimate, rows, transform),
+        warnings=[
+            *_few_pairs(reference, estimate, rows),
+            *_doubts(T_true, T_aligned, align, transform),
+        ],
         details=Details(rows, transform, errors),
     )
 
@@ -167,12 +174,32 @@ def _drift(
     )
 
 
-def _warnings(reference: Trajectory, estimate: Trajectory, rows: Pairs, transform: Similarity) -> list[str]:
-    warnings = [transform.warning] if transform.warning else []
+def _few_pairs(reference: Trajectory, estimate: Trajectory, rows: Pairs) -> Iterator[str]:
     count, possible = len(rows.estimate_rows), min(len(reference), len(estimate))
     if 2 * count < possible:
-        warnings.append(f"only {count} of {possible} possible pairs were found")
+        warning = f"only {count} of {possible} possible pairs were found"
         if reference.stamps is not None and estimate.stamps is not None:
             ranges = time_range(reference.stamps), time_range(estimate.stamps)
-            warnings[-1] += ": the reference runs {}, and the estimate {}".format(*ranges)
-    return warnings
+            warning += ": the reference runs {}, and the estimate {}".format(*ranges)
+        yield warning
+
+
+def _doubts(T_true: np.ndarray, T_aligned: np.ndarray, align: str, transform: Similarity) -> Iterator[str]:
+    """The commonest causes of a figure that says nothing about the estimate."""
+    true, estimated = (T[:: 1 + len(T) // _SAMPLE_SIZE] for T in (T_true, T_aligned))
+    true_size, size = (float(np.linalg.norm(T[:, :3, 3].std(axis=0))) for T in (true, estimated))
+    if align != "sim3" and min(size, true_size) > 1e-6 and not 0.5 < size / true_size < 2:
+        yield (
+            f"the estimate is {size / true_size:.3g} times the size of the reference. If its scale is "
+            "arbitrary, as with one camera, use --align sim3"
+        )
+    offsets = np.swapaxes(true[:, :3, :3], 1, 2) @ estimated[:, :3, :3]
+    usual = nearest_rotation(offsets.mean(axis=0))
+    angle_deg, rest_deg = (np.degrees(rotation_angle(R)).mean() for R in (usual, usual.T @ offsets))
+    if transform.warning:
+        yield transform.warning
+    elif align != "none" and angle_deg > _ODD_TURN_DEG and rest_deg < angle_deg / 4:
+        yield (
+            f"the orientations differ by a steady {angle_deg:.0f} deg. If the reference holds the poses of a "
+            "body or a marker, relate it to the camera with --extrinsic"
+        )

@@ -12,7 +12,7 @@ from jvo.errors import UserError, suggest
 from jvo.files import write_atomically
 from jvo.geometry.host import make_pose, matrix_from_quaternion, quaternion_from_matrix
 from jvo.trajectory.columns import FIELDS, MATRIX, POSITION, QUATERNION, Columns, find_columns
-from jvo.trajectory.poses import Trajectory, rigid_poses
+from jvo.trajectory.poses import MAX_MAGNITUDE, QUATERNION_TOLERANCE, Trajectory, rigid_poses
 from jvo.trajectory.table import Table, mostly_numbers, read_table
 from jvo.trajectory.times import PER_SECOND, UNIT_NAMES, detect_time_unit
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from jaxtyping import Float
 
 FORMATS = tuple(FIELDS)
-MAX_MAGNITUDE = 1e30  # Far above nanoseconds since 1970, and far below where a sum of squares overflows.
 
 _TITLES = {
     "tum": "TUM format",
@@ -108,7 +107,7 @@ def _poses(column: dict[str, np.ndarray], columns: Columns, table: Table) -> Flo
     if "qw" in column:
         quat_xyzw = stacked(QUATERNION)
         length = np.linalg.norm(quat_xyzw, axis=1)
-        if (wrong := np.abs(length - 1) > 0.1).any():  # More than any rounding: these are other columns.
+        if (wrong := np.abs(length - 1) > QUATERNION_TOLERANCE).any():
             raise UserError(
                 f"{table.place(int(wrong.argmax()))}: the quaternion has length {length[wrong][0]:.3g}, "
                 f"not 1, with the columns read as '{columns}'. Correct that line, or name the columns in a "

@@ -14,6 +14,9 @@ from jvo.geometry.host import make_pose, nearest_rotation
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
+MAX_MAGNITUDE = 1e30  # Far above nanoseconds since 1970, and far below where a sum of squares overflows.
+QUATERNION_TOLERANCE = 0.1  # No rounding moves a length further from 1, so beyond it the columns are wrong.
+
 _ROUNDING = 1e-5  # KITTI's own rotations are off by less, and its scores take them as they are.
 _NOT_A_ROTATION = 0.03  # Rounding to two decimals stays below this.
 

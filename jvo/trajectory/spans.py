@@ -22,8 +22,8 @@ def spans_of_frames(count: int, delta: int, *, overlapping: bool) -> Spans:
 
 
 def spans_end_to_end(positions: Float[np.ndarray, "n 3"], delta: float) -> Spans:
-    """evo's rule: a row is marked whenever the path since the last mark reaches `delta`. Row 0 is no mark."""
-    marks, travelled = [], 0.0
+    """evo's rule: from row 0, each span ends at the first row that is `delta` or more along the path."""
+    marks, travelled = [0], 0.0
     # Summed afresh from each mark, because differences of one long sum round ties another way.
     for row, step in enumerate(np.linalg.norm(np.diff(positions, axis=0), axis=1).tolist(), 1):
         travelled += step

@@ -103,7 +103,7 @@ class Table:
         return max(widths, key=widths.count)
 
     def _careful_rows(self, width: int, columns: list[int], expected: str) -> Iterator[list[float]]:
-        line_with = {}  # The latest line that has each decimal mark.
+        line_with: dict[str, int] = {}  # The latest line that has each decimal mark.
         for line, cells in self.rows():
             if len(cells) != width:
                 raise UserError(

@@ -1,0 +1,67 @@
+"""`jvo convert INPUT OUTPUT`: rewrites a trajectory in another format or frame."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from jvo.cli.trajectory_flags import EXTRINSIC_FORMS, add_trajectory_flags, open_trajectory
+from jvo.errors import UserError
+from jvo.files import make_output_folder
+from jvo.geometry.host import invert
+from jvo.report.scores import describe
+from jvo.trajectory.extrinsic import read_extrinsic
+from jvo.trajectory.formats import FORMATS, trajectory_text, write_trajectory
+from jvo.trajectory.poses import Trajectory
+
+_FORMAT_OF_SUFFIX = {".csv": "euroc"} | {f".{name}": name for name in FORMATS}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", type=Path, help="a trajectory file, a bag, or a recording's folder")
+    parser.add_argument("output", type=Path, help="a new file, or - for standard output")
+    parser.add_argument(
+        "--to",
+        type=str.lower,
+        choices=FORMATS,
+        help="default: euroc for a .csv file, the format that the suffix names, or else tum",
+    )
+    parser.add_argument("--extrinsic", metavar="T", help=f"T_body_camera: {EXTRINSIC_FORMS}")
+    parser.add_argument(
+        "--frame",
+        type=str.lower,
+        choices=("body", "camera"),
+        help="whose poses to write, given --extrinsic and the other's poses (default: body)",
+    )
+    add_trajectory_flags(parser, "input")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output = arguments.output
+    if arguments.frame and not arguments.extrinsic:
+        raise UserError("--frame needs --extrinsic, which says where the camera sits on the body.")
+    if str(output) != "-" and output.exists():
+        raise UserError(f"{output}: exists already. Choose another name, or move that file away.")
+    format = arguments.to or _FORMAT_OF_SUFFIX.get(output.suffix.lower(), "tum")
+    trajectory = open_trajectory(arguments.input, arguments, "input")
+    print(f"read {describe(arguments.input, trajectory)}", file=sys.stderr)
+
+    frame = ""
+    if arguments.extrinsic:
+        T_body_camera, frame = read_extrinsic(arguments.extrinsic), arguments.frame or "body"
+        trajectory = trajectory.of_frame(invert(T_body_camera) if frame == "body" else T_body_camera)
+    if str(output) == "-":
+        sys.stdout.writelines(trajectory_text(trajectory, format))
+    else:
+        make_output_folder(output.parent)
+        write_trajectory(output, trajectory, format)
+    poses = f"{len(trajectory)} {frame} poses" if frame else f"{len(trajectory)} poses"
+    print(f"wrote {output} ({poses}; {format} format{_what_changed(trajectory, format)})", file=sys.stderr)
+
+
+def _what_changed(trajectory: Trajectory, format: str) -> str:
+    has_times = trajectory.stamps is not None
+    if format in ("tum", "euroc"):
+        return "" if has_times else ", with frame numbers as seconds: --input-times FILE gives real times"
+    if format != "kitti-indexed" and trajectory.frames is not None:
+        return ", which drops the frame numbers: kitti-indexed keeps them"
+    return ", which drops the times" if has_times else ""

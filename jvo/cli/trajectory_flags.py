@@ -1,0 +1,65 @@
+"""The flags that say how to read a trajectory, and its opening from a file, a bag or a folder."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from jvo.errors import UserError
+from jvo.trajectory.formats import FORMATS, read_trajectory
+from jvo.trajectory.poses import Trajectory
+from jvo.trajectory.times import PER_SECOND, read_times
+
+EXTRINSIC_FORMS = "'tx ty tz qx qy qz qw', or a file with that, a matrix, EuRoC's T_BS or Kalibr's T_cam_imu"
+
+_BAG_SUFFIXES = (".bag", ".mcap", ".db3")
+
+
+def add_trajectory_flags(parser: argparse.ArgumentParser, role: str) -> None:
+    """Adds --ROLE-format, --ROLE-time-unit, --ROLE-times and --ROLE-topic."""
+    group = parser.add_argument_group(f"reading the {role}")
+    group.add_argument(f"--{role}-format", type=str.lower, choices=FORMATS, help="default: detected")
+    group.add_argument(f"--{role}-time-unit", type=str.lower, choices=PER_SECOND, help="default: detected")
+    group.add_argument(
+        f"--{role}-times", type=Path, metavar="FILE", help="a time for each frame, one to a line"
+    )
+    group.add_argument(f"--{role}-topic", metavar="TOPIC", help="the topic of a bag that holds the poses")
+
+
+def open_trajectory(path: Path, arguments: argparse.Namespace, role: str) -> Trajectory:
+    """A file's poses, a bag's, or a recording's truth. An estimate may be the folder that a command wrote."""
+    format, unit, times, topic = (
+        getattr(arguments, f"{role}_{flag}") for flag in ("format", "time_unit", "times", "topic")
+    )
+    if role == "estimate" and (path / "trajectory.txt").is_file():
+        path = path / "trajectory.txt"
+    is_bag = path.suffix.lower() in _BAG_SUFFIXES or (path / "metadata.yaml").is_file()
+    if topic and not is_bag:
+        raise UserError(f"{path}: is not a bag, so it has no topics. Leave out --{role}-topic.")
+    if (is_bag or path.is_dir()) and (format or (unit and not times)):
+        flag = f"--{role}-format" if format else f"--{role}-time-unit"
+        raise UserError(f"{path}: is not a trajectory file, so {flag} does not apply. Leave it out.")
+
+    if is_bag:
+        from jvo.recordings.bags import read_bag_trajectory
+
+        trajectory = read_bag_trajectory(path, topic)
+    elif path.is_dir():
+        from jvo.recordings import read_truth
+
+        trajectory = read_truth(path)
+    else:
+        trajectory = read_trajectory(path, format=format, time_unit=None if times else unit)
+    return _with_times(trajectory, times, unit) if times else trajectory
+
+
+def _with_times(trajectory: Trajectory, path: Path, unit: str | None) -> Trajectory:
+    stamps = read_times(path, unit)
+    frames = np.arange(len(trajectory)) if trajectory.frames is None else trajectory.frames
+    if len(stamps) <= frames.max() or (trajectory.frames is None and len(stamps) != len(frames)):
+        raise UserError(
+            f"{path}: has {len(stamps)} times, but the trajectory has {frames.max() + 1} frames. "
+            "Give one time for each frame."
+        )
+    return dataclasses.replace(trajectory, stamps=stamps[frames]).noting(f"times taken from {path.name}")

@@ -1,0 +1,170 @@
+"""A trajectory's scores as tables, and those as text, CSV and LaTeX. Nothing here draws, so it loads fast."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jvo.trajectory.alignment import ALIGNMENTS
+from jvo.trajectory.evaluation import Evaluation, Rpe
+from jvo.trajectory.poses import Trajectory
+
+Facts = Sequence[tuple[str, str]]
+Cell = str | int | float | None
+
+_STATISTICS = ("rmse", "mean", "median", "std", "min", "max")
+_LATEX = {ord(mark): f"\\{mark}" for mark in "&%$#_{}"} | {
+    ord(mark): f"\\text{name}{{}}"
+    for mark, name in zip(
+        "\\~^<>|", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar"), strict=True
+    )
+}
+
+
+class Grid(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]  # None is a figure that is not defined.
+
+    def formatted(self, number_format: str = ".6f", missing: str = "not defined") -> list[list[str]]:
+        def text(cell: Cell) -> str:
+            return missing if cell is None else format(cell, number_format if isinstance(cell, float) else "")
+
+        return [[text(cell) for cell in row] for row in self.rows]
+
+
+def printable(name: str) -> str:
+    """A file's name with escapes for line ends, terminal codes and bytes that are no text."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+
+
+def describe(path: Path, trajectory: Trajectory) -> str:
+    """Says what was read, and how."""
+    facts = [f"{len(trajectory)} poses", *(note.rstrip(".") for note in trajectory.notes)]
+    return printable(f"{path} ({'; '.join(facts)})")
+
+
+def facts_of(result: Evaluation) -> Facts:
+    """How an estimate was scored, and its headline figures."""
+    pairs = f"{result.pairs} by {result.association}, over {result.path_length_m:.2f} m of path"
+    if any(result.unpaired.values()):
+        pairs += "; dropped {estimate} estimated and {reference} reference poses".format(**result.unpaired)
+    scale = f", scale {result.scale:.6g}" if result.alignment == "sim3" else ""
+    drift = "not defined: the path has no segment of 100 m"
+    if kitti := result.kitti:
+        drift = (
+            f"{kitti.translation_percent:.6f} % and {kitti.rotation_deg_per_100m:.6f} deg/100 m "
+            f"over {kitti.segments} segments"
+        )
+    rpe = "not defined: no two paired poses are that far apart"
+    if result.rpe:
+        rpe = (
+            f"{result.rpe.translation.rmse:.6f} m and {result.rpe.rotation_deg.rmse:.6f} deg "
+            f"over {_span(result.rpe)} (RMSE of {result.rpe.translation.count} spans)"
+        )
+    return [
+        ("pairs", pairs),
+        ("alignment", f"{result.alignment} ({ALIGNMENTS[result.alignment]}){scale}"),
+        ("ATE", f"{result.ate.rmse:.6f} m (RMSE)"),
+        ("RPE", rpe),
+        ("KITTI drift", drift),
+    ]
+
+
+def grids_of(result: Evaluation) -> list[Grid]:
+    """One estimate's statistics, its drift by length and its relative errors."""
+    errors = {"ATE, position (m)": result.ate, "ATE, rotation (deg)": result.ate_rotation_deg}
+    if rpe := result.rpe:
+        errors |= {"RPE, translation (m)": rpe.translation, "RPE, rotation (deg)": rpe.rotation_deg}
+    statistics = [(name, *(getattr(value, key) for key in _STATISTICS)) for name, value in errors.items()]
+    drifts = [
+        (f"{length} m", drift.translation_percent, drift.rotation_deg_per_100m, drift.segments)
+        for length, drift in (result.kitti.by_length.items() if result.kitti else ())
+    ]
+    relative = []
+    for e in result.relative:
+        parts = (
+            e.translation,
+            e.translation_percent,
+            e.rotation_deg,
+            e.rotation_deg_per_m,
+            e.yaw_deg,
+            e.gravity_deg,
+        )
+        relative.append((f"{e.length_m:g} m", *(part.mean for part in parts), e.translation.count))
+    grids = [
+        Grid(("error", *_STATISTICS), statistics),
+        Grid(("KITTI drift over", "%", "deg/100 m", "segments"), drifts),
+        Grid(("mean error over", "m", "%", "deg", "deg/m", "yaw (deg)", "tilt (deg)", "spans"), relative),
+    ]
+    return [grid for grid in grids if grid.rows]
+
+
+def comparison(results: Mapping[str, Evaluation]) -> Grid:
+    """A row for each estimate. The ATE and RPE are RMSEs."""
+    span = next((f" over {_span(result.rpe)}" for result in results.values() if result.rpe), "")
+    header = ["estimate", "pairs", "alignment", "scale", "ATE (m)", f"RPE{span} (m)", f"RPE{span} (deg)"]
+    rows = []
+    for name, result in results.items():
+        rpe, kitti = result.rpe, result.kitti
+        steps = (rpe.translation.rmse, rpe.rotation_deg.rmse) if rpe else (None, None)
+        drift = (kitti.translation_percent, kitti.rotation_deg_per_100m) if kitti else (None, None)
+        rows.append((name, result.pairs, result.alignment, result.scale, result.ate.rmse, *steps, *drift))
+    return Grid([*header, "drift (%)", "drift (deg/100 m)"], rows)
+
+
+def labelled(facts: Facts) -> str:
+    return "\n".join(f"{label:13}{text}" for label, text in facts)
+
+
+def as_text(sources: Facts, results: Mapping[str, Evaluation]) -> str:
+    """Everything about one estimate, or the comparison of several."""
+    if len(results) > 1:
+        return f"{labelled(sources)}\n\n{_aligned(comparison(results))}"
+    (result,) = results.values()
+    return "\n\n".join([labelled([*sources, *facts_of(result)]), *map(_aligned, grids_of(result))])
+
+
+def as_csv(results: Mapping[str, Evaluation]) -> str:
+    """The comparison with every digit. A figure that is not defined is an empty cell."""
+    grid, text = comparison(results), io.StringIO()
+    # A spreadsheet would run a name that starts like a formula, so an apostrophe marks it as text.
+    rows = [
+        ["'" + name if name.lstrip().startswith(tuple("=+-@")) else name, *figures]
+        for name, *figures in grid.formatted("", missing="")
+    ]
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(grid.header)
+    for row in rows:  # Where semicolons divide cells, one in a name would start a new cell.
+        quoting = csv.QUOTE_ALL if ";" in row[0] else csv.QUOTE_MINIMAL
+        csv.writer(text, lineterminator="\n", quoting=quoting).writerow(row)
+    return text.getvalue()
+
+
+def as_latex(results: Mapping[str, Evaluation]) -> str:
+    """The comparison as a `tabular` that needs no package."""
+
+    def line(cells: Sequence[str]) -> str:
+        first, *rest = (cell.translate(_LATEX) for cell in cells)
+        return " & ".join([f"{{{first}}}", *rest]) + r" \\"  # Braces keep a leading [ or * from the \\ above.
+
+    grid = comparison(results)
+    rows = map(line, grid.formatted(".4f", missing="--"))
+    begin = r"\begin{tabular}{l" + "r" * (len(grid.header) - 1) + "}"
+    return "\n".join([begin, r"\hline", line(grid.header), r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+
+
+def _span(rpe: Rpe) -> str:
+    unit = "frame" if (rpe.delta, rpe.delta_unit) == (1, "frames") else rpe.delta_unit
+    return f"{rpe.delta:g} {unit}"
+
+
+def _aligned(grid: Grid) -> str:
+    rows = [grid.header, *grid.formatted()]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join(
+            [name.ljust(first), *(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))]
+        )
+        for name, *cells in rows
+    )
