@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from jvo.cli.trajectory_flags import EXTRINSIC_FORMS, add_trajectory_flags, open_trajectory
@@ -78,21 +79,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    reference = open_trajectory(arguments.reference, arguments, "reference")
+    with ThreadPoolExecutor(2) as pool:  # Long files are parsed outside the interpreter's lock.
+        opening = [pool.submit(open_trajectory, arguments.reference, arguments, "reference")]
+        opening += [pool.submit(open_trajectory, path, arguments, "estimate") for path in arguments.estimates]
+    reference, *opened = (future.result() for future in opening)
     if arguments.extrinsic:
         reference = reference.of_frame(read_extrinsic(arguments.extrinsic))
         reference = reference.noting("moved to the camera by --extrinsic")
     sources = [("reference", scores.describe(arguments.reference, reference))]
-    estimates, results = {}, {}
-    for name, path in zip(_short_names(arguments.estimates), arguments.estimates, strict=True):
-        estimate = open_trajectory(path, arguments, "estimate")
+    estimates, results = dict(zip(_short_names(arguments.estimates), opened, strict=True)), {}
+    for (name, estimate), path in zip(estimates.items(), arguments.estimates, strict=True):
         sources.append(("estimate", scores.describe(path, estimate)))
         try:
             results[name] = _evaluate(reference, estimate, arguments)
         except UserError as error:
             raise UserError(f"{error}\n  {sources[0][1]}\n  {sources[-1][1]}") from error
-        if arguments.out:
-            estimates[name] = estimate
 
     if arguments.out:
         _write_files(arguments.out, sources, reference, estimates, results)

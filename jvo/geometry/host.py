@@ -27,8 +27,8 @@ def invert(T_a_b: Float[np.ndarray, "*batch 4 4"]) -> Float[np.ndarray, "*batch 
 
 def rotation_angle(R: Float[np.ndarray, "*batch 3 3"]) -> Float[np.ndarray, "*batch"]:
     """The geodesic angle in radians. Unlike the arc cosine of the trace, it keeps its digits near zero."""
-    axis = np.stack([R[..., 2, 1] - R[..., 1, 2], R[..., 0, 2] - R[..., 2, 0], R[..., 1, 0] - R[..., 0, 1]])
-    return np.arctan2(np.linalg.norm(axis, axis=0), np.trace(R, axis1=-2, axis2=-1) - 1)
+    x, y, z = R[..., 2, 1] - R[..., 1, 2], R[..., 0, 2] - R[..., 2, 0], R[..., 1, 0] - R[..., 0, 1]
+    return np.arctan2(np.sqrt(x * x + y * y + z * z), R[..., 0, 0] + R[..., 1, 1] + R[..., 2, 2] - 1)
 
 
 def accumulate(T_previous_next: Float[np.ndarray, "n 4 4"]) -> Float[np.ndarray, "n+1 4 4"]:

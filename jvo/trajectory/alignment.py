@@ -34,8 +34,10 @@ class Similarity:
     warning: str | None = None  # What the positions left undetermined.
 
     def apply(self, T_world_camera: Float[np.ndarray, "n 4 4"]) -> Float[np.ndarray, "n 4 4"]:
-        T = make_pose(self.R, np.zeros(3)) @ T_world_camera
-        T[:, :3, 3] = self.scale * T[:, :3, 3] + self.t
+        """Moves poses from the estimate's world into the reference's."""
+        T = np.einsum("ij,njk->nik", make_pose(self.R, np.zeros(3)), T_world_camera, order="F")
+        T[:, :3, 3] *= self.scale
+        T[:, :3, 3] += self.t
         return T
 
 
@@ -82,7 +84,8 @@ def _centred(T: Float[np.ndarray, "n 4 4"]) -> tuple[Float[np.ndarray, "3 n"], F
     first = np.asarray(T[0, :3, 3], np.float64)
     offsets = np.subtract(T[:, :3, 3].T, first[:, None], order="C")
     mean = offsets.mean(axis=1)
-    return offsets - mean[:, None], first + mean
+    offsets -= mean[:, None]
+    return offsets, first + mean
 
 
 def _mean_turn(T_reference: np.ndarray, T_estimate: np.ndarray) -> Float[np.ndarray, "3 3"]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jvo.errors import UserError, suggest
 from jvo.geometry.host import blend_poses
+from jvo.trajectory.batches import blocks
 from jvo.trajectory.poses import Trajectory
 
 if TYPE_CHECKING:
@@ -27,9 +28,13 @@ class Pairs(NamedTuple):
 
 def nearest(values: Float[np.ndarray, " n"], targets: Float[np.ndarray, " m"]) -> Int[np.ndarray, " m"]:
     """For each target, the index of the nearest of the sorted `values`; the first on a tie."""
-    after = np.minimum(np.searchsorted(values, targets), len(values) - 1)
-    before = np.maximum(after - 1, 0)
-    index = np.where(targets - values[before] <= values[after] - targets, before, after)
+    index = np.empty(len(targets), np.int64)
+    for block in blocks(len(targets)):
+        part = targets[block]
+        low, high = np.searchsorted(values, [part.min(), part.max()])  # A short search stays in the cache.
+        after = np.minimum(low + np.searchsorted(values[low:high], part), len(values) - 1)
+        before = np.maximum(after - 1, 0)
+        index[block] = np.where(part - values[before] <= values[after] - part, before, after)
     return np.searchsorted(values, values[index]) if (values[1:] == values[:-1]).any() else index
 
 

@@ -85,7 +85,7 @@ def _by_shape(sample: np.ndarray, width: int, separator: str | None) -> str | No
         return "euroc" if separator and detect_time_unit(sample[:, 0]) == "ns" else "tum"
     if width in (12, 13, 16, 17):
         matrices = sample[:, width % 4 :][:, :12].reshape(-1, 3, 4)
-        if np.median(rotation_defect(matrices[:, :, :3])) < 0.1:
+        if (rotation_defect(matrices[:, :, :3]) < 0.1).mean() > 0.5:
             return "kitti"
     if width > 8 and _is_unit(sample[:, 4:8]) and (width == 17 or detect_time_unit(sample[:, 0]) == "ns"):
         return "euroc" if separator or width == 17 else None
@@ -97,7 +97,7 @@ def _counts_rows(column: np.ndarray) -> bool:
 
 
 def _is_unit(quaternions: np.ndarray) -> bool:
-    return bool(np.median(np.abs(np.linalg.norm(quaternions, axis=1) - 1)) < 0.01)
+    return bool((np.abs(np.linalg.norm(quaternions, axis=1) - 1) < 0.02).mean() > 0.5)
 
 
 def _by_names(table: Table) -> Columns | None:

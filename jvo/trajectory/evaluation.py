@@ -14,6 +14,7 @@ from jvo.geometry.host import nearest_rotation, rotation_angle
 from jvo.trajectory import metrics, spans
 from jvo.trajectory.alignment import Similarity, fit_alignment
 from jvo.trajectory.association import TOLERANCE_SECONDS, Pairs, associate, time_range
+from jvo.trajectory.batches import take
 from jvo.trajectory.metrics import Errors, KittiDrift, RelativeErrors, Statistics, summarise
 from jvo.trajectory.poses import Trajectory, path_distances
 
@@ -89,14 +90,16 @@ def evaluate(
     """
     _check_delta(delta, delta_unit)
     rows = associate(reference, estimate, by=by, offset=offset, tolerance=tolerance)
-    true, estimated = _paired("reference", reference, rows[0]), _paired("estimate", estimate, rows[1])
-    T_true = true.T_world_camera
-    transform = fit_alignment(T_true, estimated.T_world_camera, align)
-    T_aligned = transform.apply(estimated.T_world_camera)
+    T_true = _paired("reference", reference, rows.reference_rows)
+    T_estimate = _paired("estimate", estimate, rows.estimate_rows)
+    transform = fit_alignment(T_true, T_estimate, align)
+    relative = metrics.relative_errors(T_true, T_estimate, transform.scale)
+    T_aligned = transform.apply(T_estimate)
     errors = metrics.absolute_errors(T_true, T_aligned)
 
     all_pairs = all_pairs or delta_unit == "s"
-    stamps = true.stamps if estimated.stamps is None else estimated.stamps
+    timed, timed_rows = (reference, rows[0]) if estimate.stamps is None else (estimate, rows[1])
+    stamps = None if timed.stamps is None else timed.stamps[timed_rows]
     positions = (T_true if pairs_from_reference else T_aligned)[:, :3, 3]
     steps = metrics.relative_pose_errors(
         T_true, T_aligned, _rpe_spans(positions, stamps, delta, delta_unit, all_pairs)
@@ -106,17 +109,17 @@ def evaluate(
         rpe = Rpe(summarise(steps.translation), summarise(steps.rotation_deg), delta, delta_unit, all_pairs)
 
     return Evaluation(
-        pairs=len(true),
+        pairs=len(T_true),
         association=rows.by,
         unpaired={"reference": _unused(reference, rows[0]), "estimate": _unused(estimate, rows[1])},
-        path_length_m=float(path_distances(true.positions)[-1]),
+        path_length_m=float(path_distances(T_true[:, :3, 3])[-1]),
         alignment=align,
         scale=transform.scale,
         ate=summarise(errors.translation),
         ate_rotation_deg=summarise(errors.rotation_deg),
         rpe=rpe,
         kitti=_drift(reference, rows, T_true, T_aligned),
-        relative=metrics.relative_errors(T_true, estimated.T_world_camera, transform.scale),
+        relative=relative,
         warnings=[
             *_few_pairs(reference, estimate, rows),
             *_doubts(T_true, T_aligned, align, transform),
@@ -135,13 +138,12 @@ def _check_delta(delta: float, unit: str) -> None:
         )
 
 
-def _paired(role: str, trajectory: Trajectory, rows: np.ndarray) -> Trajectory:
-    whole = len(rows) == len(trajectory) and np.array_equal(rows, np.arange(len(rows)))
-    paired = trajectory if whole else trajectory.take(rows)  # Saves a copy of a long trajectory.
-    if not np.isfinite(paired.T_world_camera).all():
-        row = rows[np.isfinite(paired.T_world_camera).all(axis=(1, 2)).argmin()]
+def _paired(role: str, trajectory: Trajectory, rows: np.ndarray) -> Float[np.ndarray, "n 4 4"]:
+    T = np.asfortranarray(take(trajectory.T_world_camera, rows))
+    if not np.isfinite(T.sum()):
+        row = rows[np.isfinite(T).all(axis=(1, 2)).argmin()]
         raise UserError(f"pose {row} of the {role} is not finite. Leave such poses out.")
-    return paired
+    return T
 
 
 def _unused(trajectory: Trajectory, rows: np.ndarray) -> int:

@@ -10,8 +10,8 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.files import read_text
-from jvo.geometry.host import invert, make_pose, matrix_from_quaternion, nearest_rotation
-from jvo.trajectory.poses import MAX_MAGNITUDE, QUATERNION_TOLERANCE, rigid_poses
+from jvo.geometry.host import invert, make_pose, nearest_rotation
+from jvo.trajectory.poses import MAX_MAGNITUDE, poses_from_quaternions, rigid_poses
 from jvo.trajectory.table import is_number, mostly_numbers, read_table
 
 if TYPE_CHECKING:
@@ -56,9 +56,8 @@ def _transform(value: Any, place: str) -> Float[np.ndarray, "4 4"]:
     if len(numbers) not in (7, 12, 16) or not (np.abs(numbers) <= MAX_MAGNITUDE).all():
         raise UserError(f"{place}: must be 7 finite numbers (tx ty tz qx qy qz qw), or a matrix's 12 or 16.")
     if len(numbers) == 7:
-        if abs((length := np.linalg.norm(numbers[3:])) - 1) > QUATERNION_TOLERANCE:
-            raise UserError(f"{place}: the quaternion has length {length:.3g}. Give tx ty tz qx qy qz qw.")
-        return make_pose(matrix_from_quaternion(numbers[3:]), numbers[:3])
+        t, quat_xyzw = numbers[None, :3], numbers[None, 3:]
+        return poses_from_quaternions(t, quat_xyzw, lambda _: place, read_as="tx ty tz qx qy qz qw")[0]
     if len(numbers) == 16 and not np.allclose(numbers[12:], (0, 0, 0, 1)):
         raise UserError(f"{place}: the last row is not 0 0 0 1. Give the matrix row by row, not transposed.")
     T = rigid_poses(numbers[:12].reshape(1, 3, 4), lambda _: place)[0]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,10 @@ import numpy as np
 
 from jvo.errors import UserError, suggest
 from jvo.files import write_atomically
-from jvo.geometry.host import make_pose, matrix_from_quaternion, quaternion_from_matrix
+from jvo.geometry.host import quaternion_from_matrix
+from jvo.trajectory.batches import blocks
 from jvo.trajectory.columns import FIELDS, MATRIX, POSITION, QUATERNION, Columns, find_columns
-from jvo.trajectory.poses import MAX_MAGNITUDE, QUATERNION_TOLERANCE, Trajectory, rigid_poses
+from jvo.trajectory.poses import MAX_MAGNITUDE, Trajectory, poses_from_quaternions, rigid_poses
 from jvo.trajectory.table import Table, mostly_numbers, read_table
 from jvo.trajectory.times import PER_SECOND, UNIT_NAMES, detect_time_unit
 
@@ -32,7 +34,6 @@ _EUROC_HEADER = (
     "#timestamp [ns],p_RS_R_x [m],p_RS_R_y [m],p_RS_R_z [m],q_RS_w [],q_RS_x [],q_RS_y [],q_RS_z []\n"
 )
 _T_OPTICAL_NED = np.eye(4)[[1, 2, 0, 3]]
-_ROWS_AT_ONCE = 10_000
 
 
 def read_trajectory(
@@ -76,8 +77,7 @@ def trajectory_text(trajectory: Trajectory, format: str) -> Iterator[str]:
     stamps = frames.astype(np.float64) if trajectory.stamps is None else trajectory.stamps
     if format == "euroc":
         yield _EUROC_HEADER
-    for start in range(0, len(trajectory), _ROWS_AT_ONCE):
-        part = slice(start, start + _ROWS_AT_ONCE)
+    for part in blocks(len(trajectory)):
         T = trajectory.T_world_camera[part]
         if format == "tum":
             yield tum_rows(stamps[part], T)
@@ -101,22 +101,26 @@ def _check_choice(what: str, name: str | None, choices: Iterable[str]) -> None:
 
 
 def _poses(column: dict[str, np.ndarray], columns: Columns, table: Table) -> Float[np.ndarray, "n 4 4"]:
+    """Built a block at a time, in the order of memory that the metrics want, so that none is copied whole."""
+    T_world_camera = np.empty((len(column["tx"]), 4, 4), order="F")
+    for block in blocks(len(T_world_camera)):
+        part = {field: values[block] for field, values in column.items()}
+        T_world_camera[block] = _block_of_poses(
+            part, columns, functools.partial(table.place, skip=block.start)
+        )
+    T_world_camera[:, :3, 3] *= columns.metres_per_unit
+    return T_world_camera
+
+
+def _block_of_poses(
+    column: dict[str, np.ndarray], columns: Columns, place_of: Callable[[int], str]
+) -> Float[np.ndarray, "n 4 4"]:
     def stacked(fields: Iterable[str]) -> np.ndarray:
         return np.array([column[field] for field in fields]).T
 
-    if "qw" in column:
-        quat_xyzw = stacked(QUATERNION)
-        length = np.linalg.norm(quat_xyzw, axis=1)
-        if (wrong := np.abs(length - 1) > QUATERNION_TOLERANCE).any():
-            raise UserError(
-                f"{table.place(int(wrong.argmax()))}: the quaternion has length {length[wrong][0]:.3g}, "
-                f"not 1, with the columns read as '{columns}'. Correct that line, or name the columns in a "
-                "header row."
-            )
-        T = make_pose(matrix_from_quaternion(quat_xyzw), stacked(POSITION))
-    else:
-        T = rigid_poses(stacked(MATRIX).reshape(-1, 3, 4), table.place)
-    T[:, :3, 3] *= columns.metres_per_unit
+    if "qw" not in column:
+        return rigid_poses(stacked(MATRIX).reshape(-1, 3, 4), place_of)
+    T = poses_from_quaternions(stacked(POSITION), stacked(QUATERNION), place_of, read_as=str(columns))
     return _T_OPTICAL_NED @ T @ _T_OPTICAL_NED.T if columns.format == "tartanair" else T
 
 

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jvo.geometry.host import invert, rotation_angle
+from jvo.errors import UserError
+from jvo.geometry.host import rotation_angle
+from jvo.trajectory.batches import applied, in_blocks, inverted, lengths, product, take, transposed
 from jvo.trajectory.poses import path_distances
 from jvo.trajectory.spans import kitti_spans, spans_from_every_row, spans_of_frames
 
 if TYPE_CHECKING:
-    from jaxtyping import Bool, Float
+    from jaxtyping import Bool, Float, Int
 
+    from jvo.trajectory.batches import Matrices, Vectors
     from jvo.trajectory.spans import Spans
 
-KITTI_LENGTHS = (100.0, 200.0, 300.0, 400.0, 500.0, 600.0, 700.0, 800.0)
-PATH_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
+    Poses = Float[np.ndarray, "n 4 4"]
+    Rows = Int[np.ndarray, " m"]
+
+KITTI_LENGTHS = (100, 200, 300, 400, 500, 600, 700, 800)
+PATH_PERCENTS = (10, 20, 30, 40, 50)
 
 
 class Errors(NamedTuple):
@@ -66,110 +74,123 @@ class RelativeErrors:
 
 def summarise(errors: Float[np.ndarray, " n"]) -> Statistics:
     """The statistics of one or more errors."""
-    sse = float(np.square(errors).sum())
-    figures = errors.mean(), np.median(errors), errors.std(), errors.min(), errors.max()
-    mean, median, std, least, most = map(float, figures)
-    return Statistics((sse / len(errors)) ** 0.5, mean, median, std, least, most, sse, len(errors))
+    count, sse, mean = len(errors), float(np.einsum("n,n", errors, errors)), float(errors.mean())
+    halves = np.partition(errors, count // 2)  # Several times as fast as `np.median`.
+    median = float(halves[: (count + 1) // 2].max() + halves[count // 2]) / 2
+    halves -= mean
+    std = math.sqrt(np.einsum("n,n", halves, halves) / count)
+    return Statistics(
+        math.sqrt(sse / count), mean, median, std, float(errors.min()), float(errors.max()), sse, count
+    )
 
 
-def absolute_errors(
-    T_reference: Float[np.ndarray, "n 4 4"], T_estimate: Float[np.ndarray, "n 4 4"]
-) -> Errors:
+def absolute_errors(T_reference: Poses, T_estimate: Poses) -> Errors:
     """The error of each pose, once aligned. The ATE is the RMSE of `translation`."""
-    T_reference, T_estimate = _paired(T_reference, T_estimate)
-    distance = np.linalg.norm(T_estimate[:, :3, 3] - T_reference[:, :3, 3], axis=1)
-    return Errors(distance, np.degrees(rotation_angle(_turns(T_reference, T_estimate))))
+
+    def errors(G: Poses, P: Poses) -> Errors:
+        return Errors(lengths(_t(P) - _t(G)), np.degrees(rotation_angle(product(transposed(_R(G)), _R(P)))))
+
+    return Errors(*in_blocks(errors, *_paired(T_reference, T_estimate)))
 
 
-def relative_pose_errors(
-    T_reference: Float[np.ndarray, "n 4 4"],
-    T_estimate: Float[np.ndarray, "n 4 4"],
-    spans: Spans | None = None,
-) -> Errors:
+def relative_pose_errors(T_reference: Poses, T_estimate: Poses, spans: Spans | None = None) -> Errors:
     """The error of the motion over each span (start rows, end rows); by default, over each step."""
-    T_reference, T_estimate = _paired(T_reference, T_estimate)
-    starts, ends = spans_of_frames(len(T_reference), 1, overlapping=False) if spans is None else spans
-    true, estimated = (invert(T[starts]) @ T[ends] for T in (T_reference, T_estimate))
-    E = invert(true) @ estimated
-    return Errors(np.linalg.norm(E[:, :3, 3], axis=1), np.degrees(rotation_angle(E[:, :3, :3])))
+    poses = _paired(T_reference, T_estimate)
+
+    def errors(starts: Rows, ends: Rows) -> Errors:
+        (R_true, t_true), (R, t) = (_motion(T, starts, ends, transposed) for T in poses)
+        return Errors(lengths(t - t_true), np.degrees(rotation_angle(product(transposed(R_true), R))))
+
+    spans = spans_of_frames(len(T_reference), 1, overlapping=False) if spans is None else spans
+    return Errors(*in_blocks(errors, *map(np.asarray, spans)))
 
 
 def kitti_drift(
-    T_reference: Float[np.ndarray, "n 4 4"],
-    T_estimate: Float[np.ndarray, "n 4 4"],
-    valid: Bool[np.ndarray, " n"] | None = None,
+    T_reference: Poses, T_estimate: Poses, valid: Bool[np.ndarray, " n"] | None = None
 ) -> KittiDrift | None:
     """The KITTI devkit's score, or None if there is no segment. Segments join `valid` estimates."""
-    T_reference, T_estimate = _paired(T_reference, T_estimate)
-    distances = path_distances(T_reference[:, :3, 3])
-    by_length = {}
+    G, P = _paired(T_reference, T_estimate)
+
+    def errors(starts: Rows, ends: Rows) -> Errors:
+        # General inverses and the arc cosine, as in the devkit: on KITTI's rounded rotations it shows.
+        (R_true, t_true), (R, t) = (_motion(T, starts, ends, inverted) for T in (G, P))
+        R_back = inverted(R)
+        cosine = (np.einsum("nij,nji->n", R_back, R_true) - 1) / 2
+        return Errors(lengths(applied(R_back, t_true - t)), np.degrees(np.arccos(np.clip(cosine, -1, 1))))
+
+    distances, by_length = path_distances(_t(G)), {}
     for length in KITTI_LENGTHS:
         starts, ends = kitti_spans(distances, length)
         if valid is not None:
             kept = valid[starts] & valid[ends]
             starts, ends = starts[kept], ends[kept]
         if len(starts):
-            # General inverses and the arc cosine, as in the devkit: on KITTI's rounded rotations it shows.
-            true, estimated = (np.linalg.inv(T[starts]) @ T[ends] for T in (T_reference, T_estimate))
-            E = np.linalg.inv(estimated) @ true
-            angle = np.arccos(np.clip((np.trace(E[:, :3, :3], axis1=1, axis2=2) - 1) / 2, -1, 1))
-            errors = np.linalg.norm(E[:, :3, 3], axis=1), np.degrees(angle)
-            translation, rotation = (float(100 * error.mean() / length) for error in errors)
-            by_length[int(length)] = Drift(translation, rotation, len(starts))
+            translation, rotation = (100 / length * in_blocks(errors, starts, ends).mean(axis=1)).tolist()
+            by_length[length] = Drift(translation, rotation, len(starts))
     if not by_length:
         return None
-    translations, rotations, counts = np.array([dataclasses.astuple(drift) for drift in by_length.values()]).T
-    total = int(counts.sum())
-    return KittiDrift(
-        float(translations @ counts / total), float(rotations @ counts / total), total, by_length
-    )
+    *figures, counts = np.array([dataclasses.astuple(drift) for drift in by_length.values()]).T
+    translation, rotation = np.average(figures, axis=1, weights=counts).tolist()
+    return KittiDrift(translation, rotation, int(counts.sum()), by_length)
 
 
-def relative_errors(
-    T_reference: Float[np.ndarray, "n 4 4"], T_estimate: Float[np.ndarray, "n 4 4"], scale: float = 1.0
-) -> list[RelativeErrors]:
+def relative_errors(T_reference: Poses, T_estimate: Poses, scale: float = 1.0) -> list[RelativeErrors]:
     """Errors over 10 to 50 % of the path (Zhang and Scaramuzza, 2018), with the estimate's steps scaled."""
-    T_reference, T_estimate = _paired(T_reference, T_estimate)
-    true, estimated = T_reference[:, :3, 3], scale * T_estimate[:, :3, 3]
-    distances = path_distances(true)
-    lengths = np.array(PATH_SHARES) * distances[-1]
-    lengths = np.floor(lengths) if lengths[0] >= 1 else lengths  # Whole metres would be 0 on a short path.
-    D = _turns(T_reference, T_estimate)
-    results = []
-    for length in lengths[lengths > 0].tolist():
-        starts, ends = spans_from_every_row(distances, length, tolerance=0.2)
-        if len(starts) == 0:
-            continue
-        # With D = R_true R_estimate^T, the error inv(true motion) (estimated motion) has the rotation
-        # D_end^T D_start in the estimate's world, and a translation as long as this difference.
-        D_start = D[starts]
-        miss = (
-            np.einsum("nij,nj->ni", D_start, estimated[ends] - estimated[starts]) - true[ends] + true[starts]
-        )
-        R = np.swapaxes(D[ends], 1, 2) @ D_start
+    G, P = _paired(T_reference, T_estimate)
+    # With D = R_true R_estimate^T, the error inv(true motion) (estimated motion) has the rotation
+    # D_end^T D_start in the estimate's world, and a translation as long as `miss`.
+    D, true, estimated = product(_R(G), transposed(_R(P))), G.T[3].T, P.T[3].T
+
+    def errors(starts: Rows, ends: Rows) -> list[np.ndarray]:
+        D_start = take(D, starts)
+        true_step, step = ((take(p, ends) - take(p, starts))[:, :3] for p in (true, estimated))
+        miss = scale * applied(D_start, step) - true_step
+        R = product(transposed(take(D, ends)), D_start)
         yaw = np.arctan2(R[:, 0, 2], R[:, 2, 2])  # Intrinsic Y-X-Z angles.
-        pitch = np.arctan2(-R[:, 1, 2], np.hypot(R[:, 0, 2], R[:, 2, 2]))
+        pitch = np.arcsin(np.clip(-R[:, 1, 2], -1, 1))
         roll = np.arctan2(R[:, 1, 0], R[:, 1, 1])
-        translation = summarise(np.linalg.norm(miss, axis=1))
-        rotation, *parts = (
-            summarise(np.degrees(a)) for a in (rotation_angle(R), abs(yaw), np.hypot(pitch, roll))
-        )
-        per_length = _times(translation, 100 / length), rotation, _times(rotation, 1 / length)
-        results.append(RelativeErrors(length, translation, *per_length, *parts))
+        return [lengths(miss), rotation_angle(R), np.abs(yaw), np.sqrt(pitch**2 + roll**2)]
+
+    distances, results = path_distances(_t(G)), []
+    for length in _span_lengths(distances[-1]):
+        starts, ends = spans_from_every_row(distances, length, tolerance=0.2)
+        if len(starts):
+            translation, *angles = map(summarise, in_blocks(errors, starts, ends))
+            rotation, yaw, gravity = (_times(angle, 180 / math.pi) for angle in angles)
+            percent, per_metre = _times(translation, 100 / length), _times(rotation, 1 / length)
+            results.append(RelativeErrors(length, translation, percent, rotation, per_metre, yaw, gravity))
     return results
 
 
-def _paired(T_reference: np.ndarray, T_estimate: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    T_reference, T_estimate = np.asarray(T_reference, np.float64), np.asarray(T_estimate, np.float64)
-    if T_reference.shape != T_estimate.shape or T_reference.shape[1:] != (4, 4):
-        raise ValueError(
-            f"expected two arrays of shape (n, 4, 4), not {T_reference.shape} and {T_estimate.shape}"
-        )
-    return T_reference, T_estimate
+def _span_lengths(path_length: float) -> list[float]:
+    """Whole metres, unless the shortest would then be zero."""
+    exact = np.array(PATH_PERCENTS) * path_length / 100
+    return (np.floor(exact) if exact[0] >= 1 else exact[exact > 0]).tolist()
 
 
-def _turns(T_reference: np.ndarray, T_estimate: np.ndarray) -> Float[np.ndarray, "n 3 3"]:
-    return T_reference[:, :3, :3] @ np.swapaxes(T_estimate[:, :3, :3], 1, 2)
+def _paired(T_reference: Poses, T_estimate: Poses) -> tuple[Poses, Poses]:
+    """In Fortran order. G is the reference and P the estimate, as in the KITTI devkit's formulas."""
+    G, P = np.asfortranarray(T_reference, np.float64), np.asfortranarray(T_estimate, np.float64)
+    if G.shape != P.shape or G.shape[1:] != (4, 4):
+        raise UserError(f"the poses must be two arrays of one shape (n, 4, 4), not {G.shape} and {P.shape}.")
+    return G, P
+
+
+def _R(T: Poses) -> Matrices:
+    return T[:, :3, :3]
+
+
+def _t(T: Poses) -> Vectors:
+    return T[:, :3, 3]
+
+
+def _motion(
+    T: Poses, starts: Rows, ends: Rows, invert: Callable[[Matrices], Matrices]
+) -> tuple[Matrices, Vectors]:
+    """The rotation and translation of `inv(T[starts]) @ T[ends]`."""
+    T_start, T_end = take(T, starts), take(T, ends)
+    R_back = invert(_R(T_start))
+    return product(R_back, _R(T_end)), applied(R_back, _t(T_end) - _t(T_start))
 
 
 def _times(statistics: Statistics, factor: float) -> Statistics:

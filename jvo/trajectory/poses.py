@@ -1,4 +1,4 @@
-"""The `Trajectory` record, and the check that a stored matrix is a rigid transform."""
+"""The `Trajectory` record, and the checks that stored numbers are rigid transforms."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.geometry.host import make_pose, nearest_rotation
+from jvo.geometry.host import make_pose, matrix_from_quaternion, nearest_rotation
+from jvo.trajectory.batches import in_blocks, lengths
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
 
 MAX_MAGNITUDE = 1e30  # Far above nanoseconds since 1970, and far below where a sum of squares overflows.
-QUATERNION_TOLERANCE = 0.1  # No rounding moves a length further from 1, so beyond it the columns are wrong.
 
+_NOT_A_QUATERNION = 0.1  # No rounding moves a length further from 1, so beyond it the columns are wrong.
 _ROUNDING = 1e-5  # KITTI's own rotations are off by less, and its scores take them as they are.
 _NOT_A_ROTATION = 0.03  # Rounding to two decimals stays below this.
 
@@ -69,8 +70,11 @@ class Trajectory:
 
 def path_distances(positions: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, " n"]:
     """How far along the path each position lies."""
-    steps = np.linalg.norm(np.diff(positions, axis=0), axis=1)
-    return np.concatenate([[0.0], np.cumsum(steps)])
+    return np.concatenate([[0.0], np.cumsum(step_lengths(positions))])
+
+
+def step_lengths(positions: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, " n-1"]:
+    return in_blocks(lambda start, end: [lengths(end - start)], positions[:-1], positions[1:])[0]
 
 
 def rotation_defect(R: Float[np.ndarray, "n 3 3"]) -> Float[np.ndarray, " n"]:
@@ -78,6 +82,24 @@ def rotation_defect(R: Float[np.ndarray, "n 3 3"]) -> Float[np.ndarray, " n"]:
     x, y, z = np.ascontiguousarray(np.moveaxis(R, 0, -1))
     dots = [(x * x).sum(axis=0) - 1, (y * y).sum(axis=0) - 1, (x * y).sum(axis=0)]
     return np.maximum(np.abs(dots).max(axis=0), np.abs(np.cross(x, y, axis=0) - z).max(axis=0))
+
+
+def poses_from_quaternions(
+    positions: Float[np.ndarray, "n 3"],
+    quat_xyzw: Float[np.ndarray, "n 4"],
+    place_of: Callable[[int], str],
+    *,
+    read_as: str,
+) -> Float[np.ndarray, "n 4 4"]:
+    """Poses from stored numbers. In an error, `place_of(i)` names pose i and `read_as` their order."""
+    length = lengths(quat_xyzw)
+    if (wrong := ~(np.abs(length - 1) <= _NOT_A_QUATERNION)).any():
+        row = int(wrong.argmax())
+        raise UserError(
+            f"{place_of(row)}: the quaternion has length {length[row]:.3g}, not 1, with the numbers read as "
+            f"'{read_as}'. Correct the numbers or their order."
+        )
+    return make_pose(matrix_from_quaternion(quat_xyzw), positions)
 
 
 def rigid_poses(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jvo.trajectory.association import nearest
+from jvo.trajectory.poses import step_lengths
 
 if TYPE_CHECKING:
     from jaxtyping import Float, Int
@@ -25,7 +26,7 @@ def spans_end_to_end(positions: Float[np.ndarray, "n 3"], delta: float) -> Spans
     """evo's rule: from row 0, each span ends at the first row that is `delta` or more along the path."""
     marks, travelled = [0], 0.0
     # Summed afresh from each mark, because differences of one long sum round ties another way.
-    for row, step in enumerate(np.linalg.norm(np.diff(positions, axis=0), axis=1).tolist(), 1):
+    for row, step in enumerate(step_lengths(positions).tolist(), 1):
         travelled += step
         if travelled >= delta:
             marks.append(row)
@@ -35,8 +36,9 @@ def spans_end_to_end(positions: Float[np.ndarray, "n 3"], delta: float) -> Spans
 
 def spans_from_every_row(progress: Float[np.ndarray, " n"], delta: float, *, tolerance: float) -> Spans:
     """To the row nearest to `delta` further on in distance or time, if within `tolerance * delta` of it."""
-    ends = nearest(progress, progress + delta)
-    starts = np.flatnonzero(np.abs(progress[ends] - progress - delta) <= tolerance * delta)
+    targets = progress[: np.searchsorted(progress, progress[-1] - (1 - 2 * tolerance) * delta)] + delta
+    ends = nearest(progress, targets)
+    starts = np.flatnonzero(np.abs(progress[ends] - targets) <= tolerance * delta)
     return starts, ends[starts]
 
 

@@ -6,6 +6,7 @@ rows and a title are passed over. Where commas do not divide cells, they may be 
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import dataclasses
 import itertools
@@ -18,6 +19,7 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.files import read_text
+from jvo.trajectory import long_table
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -53,12 +55,11 @@ class Table:
     above: list[str]  # The lines before the first row: comments, a title, a header.
     body: list[str]
     separator: str | None  # None for any run of spaces and tabs.
+    offset_bytes: int | None = None  # Where the rows start, in a long file of which `body` is only the head.
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells."""
-        for number, line in enumerate(self.body, len(self.above) + 1):
-            if _has_cells(line):
-                yield number, _split(line, self.separator)
+        return ((number, _split(line, self.separator)) for number, line in self._filled_lines())
 
     def headers(self) -> Iterator[tuple[int, list[str], bool]]:
         """Each line that may name the columns, nearest first: its number, names, and if it is a comment."""
@@ -70,10 +71,9 @@ class Table:
                     text, separator = re.sub(r"\s(?=[\[(])", "", text), None  # "time [s]" is one name.
                 yield number, _split(text, separator), _is_comment(line)
 
-    def place(self, row: int) -> str:
-        """`file:line` of a row, for an error."""
-        lines = (number for number, line in enumerate(self.body, len(self.above) + 1) if _has_cells(line))
-        return f"{self.path}:{next(itertools.islice(lines, row, None))}"
+    def place(self, row: int, skip: int = 0) -> str:
+        """`file:line` of a row, counted from 0 after `skip` rows, for an error."""
+        return f"{self.path}:{next(itertools.islice(self._filled_lines(), skip + row, None))[0]}"
 
     def number(self, cell: str, line: int) -> float:
         """One cell as a finite number."""
@@ -87,13 +87,11 @@ class Table:
         """Some or all columns as finite numbers. `expected` describes a row, for errors."""
         width = self.width()
         columns = list(range(width) if columns is None else columns)
-        try:  # NumPy's reader is twenty times as fast, and refuses whatever needs more care.
-            values = np.loadtxt(self.body, delimiter=self.separator, comments=None, ndmin=2)
-            values = values if columns == list(range(values.shape[1])) else values[:, columns]
-            if np.isfinite(values).all():
-                return values
-        except (ValueError, IndexError):
-            pass
+        for parse in (self._parse_long, self._parse_plain):  # Each refuses whatever needs more care.
+            with contextlib.suppress(ValueError, IndexError):
+                values = parse(width, columns)
+                if values is not None and np.isfinite([values.min(), values.max()]).all():
+                    return values
         cells = itertools.chain.from_iterable(self._careful_rows(width, columns, expected))
         return np.fromiter(cells, np.float64).reshape(-1, len(columns))
 
@@ -101,6 +99,27 @@ class Table:
         """The usual number of cells, so that a damaged first row is blamed and not the second."""
         widths = [len(cells) for _, cells in itertools.islice(self.rows(), 9)]
         return max(widths, key=widths.count)
+
+    def _filled_lines(self) -> Iterator[tuple[int, str]]:
+        def lines() -> Iterator[str]:
+            yield from self.body
+            if self.offset_bytes is not None:
+                yield from _read_lines(self.path)[len(self.above) + len(self.body) :]
+
+        return (
+            (number, line) for number, line in enumerate(lines(), len(self.above) + 1) if _has_cells(line)
+        )
+
+    def _parse_long(self, width: int, columns: list[int]) -> Float[np.ndarray, "n k"] | None:
+        if self.offset_bytes is None:
+            return None
+        delimiter = self.separator or ("\t" if "\t" in self.body[0] else " ")
+        return long_table.read_numbers(self.path, self.offset_bytes, delimiter, width, columns)
+
+    def _parse_plain(self, width: int, columns: list[int]) -> Float[np.ndarray, "n k"] | None:
+        lines = (line.rstrip(" \t,;") for _, line in self._filled_lines())
+        values = np.loadtxt(lines, delimiter=self.separator, comments=None, ndmin=2)
+        return values[:, columns] if values.shape[1] == width else None
 
     def _careful_rows(self, width: int, columns: list[int], expected: str) -> Iterator[list[float]]:
         line_with: dict[str, int] = {}  # The latest line that has each decimal mark.
@@ -123,6 +142,15 @@ class Table:
 
 def read_table(path: Path, is_row: Callable[[Sequence[str]], bool] = starts_with_number) -> Table:
     """Finds a file's table. It starts at the first line whose cells satisfy `is_row`."""
+    head = long_table.read_head(path, LIMIT_BYTES)
+    if table := _find_table(path, [line.decode().rstrip("\r\n") for line in head], is_row):
+        return dataclasses.replace(table, offset_bytes=sum(map(len, head[: len(table.above)])))
+    if table := _find_table(path, _read_lines(path), is_row):
+        return table
+    raise UserError(f"{path}: has no rows of data. Check that it is the right file, and was written in full.")
+
+
+def _read_lines(path: Path) -> list[str]:
     text = read_text(path, limit_bytes=LIMIT_BYTES)
     if not text.isascii():
         for fancy, plain in _TYPOGRAPHY.items():
@@ -133,12 +161,16 @@ def read_table(path: Path, is_row: Callable[[Sequence[str]], bool] = starts_with
         raise UserError(
             f"{path}:{number}: is over the limit of {MAX_LINE_LENGTH} characters. Give each row a line."
         )
+    return lines
+
+
+def _find_table(path: Path, lines: list[str], is_row: Callable[[Sequence[str]], bool]) -> Table | None:
     filled = ((index, line) for index, line in enumerate(lines) if _has_cells(line))
     for index, line in itertools.islice(filled, MAX_TITLE_LINES):
         separator = _separator_of(line)
         if (cells := _split(line, separator)) and is_row(cells):
             return Table(path, lines[:index], lines[index:], separator)
-    raise UserError(f"{path}: has no rows of data. Check that it is the right file, and was written in full.")
+    return None
 
 
 def _is_comment(line: str) -> bool:

@@ -23,8 +23,9 @@ _LONGEST_STEP_SECONDS = 2e3
 
 def detect_time_unit(times: Float[np.ndarray, " n"]) -> str:
     """The unit that makes the times dates or, for a clock that starts near zero, gives a sensor's rate."""
-    steps = np.diff(np.unique(times[:1000]))
-    step = float(np.median(steps)) if len(steps) else 0.0
+    steps = np.diff(np.sort(times[:1000]))
+    steps = np.sort(steps[steps > 0])
+    step = steps[len(steps) // 2] if len(steps) else 0.0
     for unit, per_second in PER_SECOND.items():
         is_date = _EPOCH_SECONDS[0] < times[0] / per_second < _EPOCH_SECONDS[1]
         if is_date and (step == 0 or 1e-4 < step / per_second < _LONGEST_STEP_SECONDS):
