@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from annotated_types import Ge, Gt, Interval
+from annotated_types import Ge, Gt, Interval, Predicate
 
 from jvo.errors import UserError, suggest
 from jvo.files import read_text
@@ -43,19 +43,29 @@ def read_settings(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -
     return settings
 
 
-def build(cls: type[_T], values: Any, *, key: str = "", origins: Mapping[str, str] | None = None) -> _T:
+def build(
+    cls: type[_T],
+    values: Any,
+    *,
+    key: str = "",
+    origins: Mapping[str, str] | None = None,
+    elsewhere: Sequence[str] = (),
+) -> _T:
     """Checks `values` against the dataclass `cls`. `key` is the section's own name, for messages.
 
-    A `Path` becomes absolute. A class may refuse a combination of fields by raising `UserError`.
+    The keys in `elsewhere` are passed over. A `Path` becomes absolute.
+    A class may refuse a combination of fields by raising `UserError`.
     """
     origins = origins or {}
     if not isinstance(values := {} if values is None else values, Mapping):
         raise _error(key, f"must be a section of keys, not {values!r}.", origins)
+    values = {name: value for name, value in values.items() if name not in elsewhere}
     hints = typing.get_type_hints(cls, include_extras=True)
     fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
     for name in values:
         if name not in fields:
-            raise _error(_join(key, name), f"is not a config key. {suggest(str(name), fields)}", origins)
+            advice = suggest(str(name), [*fields, *elsewhere])
+            raise _error(_join(key, name), f"is not a config key. {advice}", origins)
     for name, field in fields.items():
         if name not in values and field.default is field.default_factory is dataclasses.MISSING:
             raise UserError(f"{_join(key, name)} is not set. Add it to the config or the command line.")
@@ -118,19 +128,21 @@ def _convert_scalar(
     try:
         value = pydantic.TypeAdapter(tuple[hint], config=rules).validate_python((value,))[0]
     except pydantic.ValidationError as error:
-        wanted = " or ".join(dict.fromkeys(_wanted(problem, options) for problem in error.errors()))
+        wanted = _wanted(error.errors(), options)
         raise _error(key, f"must be {wanted}, not {value!r}.", origins) from error
     return Path(os.path.abspath(os.path.expanduser(value))) if isinstance(value, Path) else value  # noqa: PTH100, PTH111
 
 
-def _wanted(problem: Any, options: Sequence[Any]) -> str:
+def _wanted(problems: Sequence[Any], options: Sequence[Any]) -> str:
+    """Pydantic's complaints as what the value should be. A `Predicate` says so in its docstring."""
     if Path in options:
         return "a path"
-    if problem["type"] == "value_error":
-        return str(problem["ctx"]["error"])
-    return re.sub(r"^\w+ should (be )?|, (unable|got) .*", "", problem["msg"]).replace(
-        "a valid integer", "an integer"
-    )
+    plain = [problem["msg"] for problem in problems if problem["type"] != "predicate_failed"]
+    wants = [re.sub(r"^\w+ should (be )?|valid |, (unable|got) .*", "", message) for message in plain]
+    rules = [rule for option in options for rule in getattr(option, "__metadata__", ())]
+    if described := [rule.func.__doc__ for rule in rules if isinstance(rule, Predicate)]:
+        wants = [*(want for want in wants if want != "a string"), *described]
+    return " or ".join(dict.fromkeys(wants)).replace("a integer", "an integer")
 
 
 def _error(key: str, problem: str, origins: Mapping[str, str]) -> UserError:

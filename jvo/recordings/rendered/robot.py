@@ -19,7 +19,8 @@ from jvo.config import Positive
 from jvo.geometry.host import make_pose
 from jvo.recordings.rendered.room import FLOOR_Y, Room, clearance
 
-FORWARD, LEFT, RIGHT = range(3)
+ACTIONS = 3
+FORWARD, LEFT, RIGHT = range(ACTIONS)
 _RADIUS = 0.18
 _FLIP_Y_AND_Z = np.diag([1.0, -1.0, -1.0])  # Between optical axes and the base's.
 
@@ -43,12 +44,6 @@ class Robot:
         cos, sin = math.cos(pitch := math.radians(self.camera_pitch_deg)), math.sin(pitch)
         R_base_tilted = np.array([[1, 0, 0], [0, cos, sin], [0, -sin, cos]])
         return make_pose(R_base_tilted @ _FLIP_Y_AND_Z, np.array([0, self.camera_height, 0]))
-
-    @property
-    def T_base_commanded(self) -> Float[np.ndarray, "3 4 4"]:
-        """Where each action would take the base if the motors were exact."""
-        turn = math.radians(self.turn_deg)
-        return np.stack([_planar(self.forward_step, 0, 0), _planar(0, 0, turn), _planar(0, 0, -turn)])
 
 
 class Drive(NamedTuple):

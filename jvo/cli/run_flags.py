@@ -1,0 +1,55 @@
+"""What the commands that train or open a run have in common."""
+
+import argparse
+import atexit
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jvo.training import Results
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="config keys, as in train.steps=100"
+    )
+
+
+def add_checkpoint(parser: argparse.ArgumentParser, default: str | None, help: str) -> None:
+    parser.add_argument("--checkpoint", default=default, metavar="best|latest|STEP", help=help)
+
+
+def print_scores(results: "Results") -> None:
+    from jvo.report.training import score_rows
+
+    rows = score_rows(results.metrics, results.baselines)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        print("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip())
+
+
+@contextlib.contextmanager
+def never_hanging_at_exit() -> Iterator[None]:
+    """JAX waits at exit for its devices and its peers, and after a stall or one host's error they never come."""
+    import jax
+
+    from jvo.errors import JvoError
+    from jvo.training import StallError
+
+    def leave(status: int, delay_seconds: float) -> None:
+        sys.stderr.flush()
+        time.sleep(delay_seconds)  # Peers that have the same error get to report it.
+        os._exit(status)
+
+    try:
+        yield
+    except JvoError as error:
+        if jax.distributed.is_initialized():
+            atexit.register(leave, error.status, 2)
+        elif isinstance(error, StallError):
+            atexit.register(leave, error.status, 0)
+        raise

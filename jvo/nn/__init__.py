@@ -1,0 +1,1 @@
+"""Layers and backbones that tasks share. Images are (batch, height, width, channels)."""

@@ -1,0 +1,87 @@
+"""Augmentations of one pair, each of which leaves the label exact. They run on the device."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Key
+
+from jvo.geometry.rigid import Pose, full_precision, invert
+from jvo.geometry.warp import synthesise_view
+from jvo.recordings.rendered.robot import FORWARD, LEFT, RIGHT
+from jvo.tasks.pairs.config import AugmentConfig
+from jvo.tasks.pairs.motion import Motion
+from jvo.tasks.pairs.pair import Pair
+
+
+@full_precision
+def augment(
+    key: Key[Array, ""], pair: Pair, T_expected: Pose, *, config: AugmentConfig, motion: Motion
+) -> Pair:
+    """`T_expected` is the motion around which synthetic ones are drawn."""
+    choice_key, motion_key, colour_key = jax.random.split(key, 3)
+    draws = jax.random.uniform(choice_key, (4,))
+    if config.synthetic and pair.depth is not None:
+        spread = [config.synthetic_translation] * 3 + [math.radians(config.synthetic_rotation_deg)] * 3
+        change = draws[0] * jnp.array(spread[: motion.size]) * jax.random.normal(motion_key, (motion.size,))
+        pair = _choose(
+            draws[1] < config.synthetic, synthesise(pair, motion.to_pose(change) @ T_expected), pair
+        )
+    if config.swap:
+        reversible = True if pair.action is None else pair.action != FORWARD  # No action drives backwards.
+        pair = _choose((draws[2] < config.swap) & reversible, swap(pair), pair)
+    if config.flip:
+        pair = _choose(draws[3] < config.flip, flip(pair), pair)
+    return recolour(colour_key, pair, config.colour) if config.colour else pair
+
+
+def swap(pair: Pair) -> Pair:
+    """The same two frames, in the other order."""
+    assert pair.T_source_target is not None
+    return pair._replace(
+        colour=pair.colour[::-1],
+        depth=None if pair.depth is None else pair.depth[::-1],
+        action=_opposite(pair.action),
+        T_source_target=invert(pair.T_source_target),
+    )
+
+
+def flip(pair: Pair) -> Pair:
+    """The pair as seen in a mirror, left for right."""
+    assert pair.T_source_target is not None
+    signs, last_column = jnp.array([-1, 1, 1, 1]), pair.colour.shape[2] - 1
+    return Pair(
+        colour=pair.colour[:, :, ::-1],
+        depth=None if pair.depth is None else pair.depth[:, :, ::-1],
+        intrinsics=None
+        if pair.intrinsics is None
+        else pair.intrinsics.at[2].set(last_column - pair.intrinsics[2]),
+        action=_opposite(pair.action),
+        T_source_target=signs[:, None] * pair.T_source_target * signs,
+    )
+
+
+def synthesise(pair: Pair, T_source_target: Pose) -> Pair:
+    """Replaces the target by the view of the source from `T_source_target`."""
+    assert pair.depth is not None and pair.intrinsics is not None
+    colour, depth = synthesise_view(invert(T_source_target), pair.intrinsics, pair.colour[0], pair.depth[0])
+    return pair._replace(
+        colour=pair.colour.at[1].set(colour),
+        depth=pair.depth.at[1].set(depth),
+        T_source_target=T_source_target,
+    )
+
+
+def recolour(key: Key[Array, ""], pair: Pair, strength: float) -> Pair:
+    """Tints both frames alike, and changes the exposure between them by a quarter as much."""
+    draws = strength * jax.random.uniform(key, (5,), minval=-1)
+    gains = (1 + draws[:3]) * (1 + draws[3:, None, None, None] / 4)
+    return pair._replace(colour=jnp.clip(gains * pair.colour, 0, 1))
+
+
+def _opposite(action: Array | None) -> Array | None:
+    return None if action is None else jnp.array([FORWARD, RIGHT, LEFT])[action]
+
+
+def _choose(condition: Array, if_true: Pair, if_false: Pair) -> Pair:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

@@ -1,0 +1,54 @@
+"""The errors of an estimate, for each example: as losses and as the reported metrics."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jvo.geometry.rigid import Pose, full_precision, invert
+from jvo.tasks.pairs.config import LossConfig
+from jvo.tasks.pairs.matcher import rigid_flow
+from jvo.tasks.pairs.model import Estimate, Match
+from jvo.tasks.pairs.motion import Motion, Vector
+from jvo.tasks.pairs.pair import Pair
+
+_Terms = dict[str, Float[Array, " b"]]
+
+
+def motion_errors(motion: Motion, estimate: Vector, label: Vector) -> _Terms:
+    """Metres summed over the axes, and radians."""
+    return {
+        "translation_mae": jnp.abs(estimate - label)[..., :3].sum(-1),
+        "rotation_mae": jnp.linalg.norm(motion.rotation_error(estimate, label), axis=-1),
+    }
+
+
+def pose_loss(
+    config: LossConfig, motion: Motion, estimates: list[Estimate], pair: Pair
+) -> tuple[Float[Array, " b"], _Terms]:
+    """The weighted loss, and its unweighted terms, each a mean over the passes, with the last pass's errors."""
+    assert pair.T_source_target is not None and pair.T_source_target.ndim == 3
+    label, vectors = motion.to_vector(pair.T_source_target), jnp.stack([e.vector for e in estimates])
+    penalty = jnp.square if config.penalty == "square" else jnp.abs
+    terms = {
+        "translation_loss": penalty(vectors - label)[..., :3].sum(-1).mean(0),
+        "rotation_loss": penalty(motion.rotation_error(vectors, label)).sum(-1).mean(0),
+    }
+    loss = (
+        config.translation_weight * terms["translation_loss"]
+        + config.rotation_weight * terms["rotation_loss"]
+    )
+    if matches := [e.match for e in estimates if e.match]:
+        errors = [jax.vmap(_flow_error)(match, pair.T_source_target, pair.intrinsics) for match in matches]
+        terms["flow_loss"] = jnp.stack(errors).mean(0)
+        loss += config.flow_weight * terms["flow_loss"]
+    return loss, terms | motion_errors(motion, vectors[-1], label)
+
+
+@full_precision
+def _flow_error(match: Match, T_true: Pose, intrinsics: Float[Array, " 4"]) -> Float[Array, ""]:
+    """The mean distance in pixels from the flow that the rest of the true motion causes."""
+    wanted = jax.lax.stop_gradient(
+        rigid_flow(T_true @ invert(match.T_before), intrinsics, match.inverse_depth)
+    )
+    distance = jnp.sqrt(jnp.square(match.flow - wanted).sum(-1) + 1e-4)
+    return (match.coverage * distance).sum() / (match.coverage.sum() + 1)

@@ -1,0 +1,57 @@
+"""A motion as the network's output vector, and as the camera's `T_source_target`."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import jaxlie
+from jaxtyping import Array, Float
+
+from jvo.geometry.rigid import Pose, full_precision, invert, make_pose
+
+Vector = Float[Array, "*batch size"]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class FullMotion:
+    """The translation and the rotation vector, in the source camera's optical axes."""
+
+    size = 6
+
+    def to_pose(self, vector: Vector) -> Pose:
+        return make_pose(jaxlie.SO3.exp(vector[..., 3:]).as_matrix(), vector[..., :3])
+
+    def to_vector(self, T_source_target: Pose) -> Vector:
+        rotation = jaxlie.SO3.from_matrix(T_source_target[..., :3, :3]).log()
+        return jnp.concatenate([T_source_target[..., :3, 3], rotation], axis=-1)
+
+    def rotation_error(self, estimate: Vector, label: Vector) -> Float[Array, "*batch 3"]:
+        """A vector whose length is the geodesic angle."""
+        return (jaxlie.SO3.exp(-label[..., 3:]) @ jaxlie.SO3.exp(estimate[..., 3:])).log()
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class PlanarMotion:
+    """(x, y, z, yaw) of the robot's base, whose axes are x right, y up and -z forward."""
+
+    T_base_camera: Float[Array, "4 4"]
+    size = 4
+
+    @full_precision
+    def to_pose(self, vector: Vector) -> Pose:
+        cos, sin, zero = jnp.cos(vector[..., 3]), jnp.sin(vector[..., 3]), jnp.zeros_like(vector[..., 3])
+        R = jnp.stack([cos, zero, sin, zero, zero + 1, zero, -sin, zero, cos], -1).reshape(*cos.shape, 3, 3)
+        return invert(self.T_base_camera) @ make_pose(R, vector[..., :3]) @ self.T_base_camera
+
+    @full_precision
+    def to_vector(self, T_source_target: Pose) -> Vector:
+        T = self.T_base_camera @ T_source_target @ invert(self.T_base_camera)
+        return jnp.concatenate([T[..., :3, 3], jnp.arctan2(T[..., 0, 2:3], T[..., 0, 0:1])], axis=-1)
+
+    def rotation_error(self, estimate: Vector, label: Vector) -> Float[Array, "*batch 1"]:
+        return estimate[..., 3:] - label[..., 3:]
+
+
+Motion = FullMotion | PlanarMotion

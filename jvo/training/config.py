@@ -1,0 +1,112 @@
+"""The keys that all tasks share. docs/training.md describes each."""
+
+import dataclasses
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from annotated_types import Interval, Predicate
+
+from jvo.config import Count, Index, NonNegative, Positive, Share, ShareBelowOne
+from jvo.errors import UserError
+
+_EPOCHS = re.compile(r"(\d{1,9}(?:\.\d+)?) *epochs?", re.IGNORECASE)
+
+
+def _in_epochs(text: str) -> bool:
+    """an amount of epochs, as in '2.5 epochs'"""
+    return bool((match := _EPOCHS.fullmatch(text)) and float(match[1]))
+
+
+Duration = Count | Annotated[str, Predicate(_in_epochs)]  # Steps, or epochs.
+
+
+def to_steps(duration: int | str, steps_per_epoch: int) -> int:
+    if isinstance(duration, int):
+        return duration
+    return max(1, round(float(_EPOCHS.findall(duration)[0]) * steps_per_epoch))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OptimizerConfig:
+    name: Literal["adam", "radam", "adagrad", "rmsprop", "sgd"] = "adam"
+    learning_rate: Positive = 1e-3
+    betas: tuple[ShareBelowOne, ShareBelowOne] = (0.9, 0.999)  # RMSProp uses the second.
+    eps: Positive = 1e-8
+    momentum: ShareBelowOne = 0.0
+    clip_norm: Positive | None = None
+    weight_decay: NonNegative = 0.0
+    decoupled_decay: bool = True  # As in AdamW. When off, the decay is an L2 term in the gradient.
+    no_decay: tuple[str, ...] = ()
+    warmup: Duration | None = None
+    schedule: Literal["constant", "cosine", "linear"] = "constant"
+    final_share: Share = 0.0  # Of the learning rate, at the end of a cosine or linear schedule.
+    milestones: tuple[Duration, ...] = ()
+    milestone_factor: Positive = 0.1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrainConfig:
+    steps: Duration = 1000
+    batch_size: Annotated[int, Interval(ge=1, le=2**20)] = 32  # Of one update, over all devices.
+    accumulate: Count = 1  # The batch goes through the model in this many parts.
+    precision: Literal["float32", "bfloat16"] = "float32"
+    optimizer: OptimizerConfig = OptimizerConfig()
+    frozen: tuple[str, ...] = ()
+    init_from: Path | None = None
+
+    log_every: Duration = 20
+    evaluate_every: Duration = 500
+    monitor: str = "loss"
+    monitor_mode: Literal["min", "max"] = "min"
+    patience: Count | None = None  # Evaluations.
+    min_delta: NonNegative = 0.0
+
+    checkpoint_every: Duration = 500
+    keep_last: Index | Literal["all"] = 1
+    keep_best: bool = True
+    keep_every: Duration | None = None
+
+    stall_seconds: Annotated[float, Interval(gt=0, le=1e6)] = 900.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunConfig:
+    out: Path
+    seed: Index = 0
+    train: TrainConfig = TrainConfig()
+
+
+# The keys that may change when a run is resumed. The others decide what its checkpoints mean.
+FREE_KEYS = frozenset(
+    ["out"]
+    + [f"train.{name}" for name in ("steps", "log_every", "evaluate_every", "patience", "stall_seconds")]
+    + [f"train.{name}" for name in ("checkpoint_every", "keep_last", "keep_best", "keep_every")]
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A run's length and intervals, all in steps."""
+
+    steps_per_epoch: int
+    steps: int
+    log_every: int
+    evaluate_every: int
+    checkpoint_every: int
+    keep_every: int | None
+
+
+def make_plan(config: TrainConfig, train_size: int) -> Plan:
+    per_epoch = math.ceil(train_size / config.batch_size)
+    if (steps := to_steps(config.steps, per_epoch)) >= 2**31:
+        raise UserError(f"train.steps comes to {steps} steps, which is over the limit of {2**31 - 1}.")
+    return Plan(
+        steps_per_epoch=per_epoch,
+        steps=steps,
+        log_every=to_steps(config.log_every, per_epoch),
+        evaluate_every=to_steps(config.evaluate_every, per_epoch),
+        checkpoint_every=to_steps(config.checkpoint_every, per_epoch),
+        keep_every=None if config.keep_every is None else to_steps(config.keep_every, per_epoch),
+    )

@@ -1,0 +1,113 @@
+"""All that a run writes as it goes: metrics.jsonl, TensorBoard and the terminal."""
+
+import collections
+import contextlib
+import json
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from jvo.files import write_atomically
+from jvo.plain_yaml import format_yaml
+from jvo.report.training import training_report
+from jvo.training import run_folder
+from jvo.training.console import Console, Speed, format_scores, say
+from jvo.training.progress import Progress
+from jvo.training.task import Results
+
+_TIMED_STEPS = 100
+
+
+class SilentLogs:
+    """The logs of every process but the first."""
+
+    def step(self, step: int, loss: float, waited_seconds: float) -> None: ...
+    def training_row(self, step: int, scalars: Mapping[str, float]) -> None: ...
+    def evaluation(self, step: int, split: str, results: Results) -> None: ...
+    def say(self, text: str) -> None: ...
+
+    def sync(self) -> int:
+        """Puts the rows so far on disk, and returns their length in bytes."""
+        return 0
+
+
+class Logs(SilentLogs, contextlib.ExitStack):
+    def __init__(self, run: Path, progress: Progress, steps: int, batch_size: int) -> None:
+        from tensorboardX import SummaryWriter
+
+        super().__init__()
+        self._steps, self._batch_size = steps, batch_size
+        self._timings: collections.deque[tuple[float, float]] = collections.deque(maxlen=_TIMED_STEPS)
+        self._waited_seconds, self._speed = 0.0, Speed(0, 0, 0)
+        # Rows past the checkpoint are from work that was lost, and will be written again.
+        self._rows = self.enter_context((run / run_folder.METRICS).open("ab"))
+        self._rows.truncate(min(progress.log_bytes, self._rows.tell()))
+        board = SummaryWriter(str(run / run_folder.TENSORBOARD), purge_step=progress.step + 1)
+        self._board = self.enter_context(board)
+        self._console = self.enter_context(Console(progress.step, steps))
+
+    def step(self, step: int, loss: float, waited_seconds: float) -> None:
+        self._waited_seconds += waited_seconds
+        self._timings.append((now := time.perf_counter(), self._waited_seconds))
+        if count := len(self._timings) - 1:  # Timing starts after the first step, and so after compiling.
+            seconds, waited = now - self._timings[0][0], self._waited_seconds - self._timings[0][1]
+            rate = count / seconds
+            self._speed = Speed(
+                rate * self._batch_size, min(1, waited / seconds), (self._steps - step) / rate
+            )
+            self._console.show(step, loss, self._speed)
+
+    def training_row(self, step: int, scalars: Mapping[str, float]) -> None:
+        self._row(step, "train", scalars)
+        self._board.add_scalar("time/examples_per_second", self._speed.examples_per_second, step)
+        self._board.add_scalar("time/input_wait_share", self._speed.input_wait_share, step)
+
+    def evaluation(self, step: int, split: str, results: Results) -> None:
+        self._row(step, split, results.metrics)
+        for caption, pixels in results.pictures.items():
+            tag = re.sub(r"\W+", "_", caption)  # tensorboardX warns of any other character.
+            self._board.add_image(f"{split}/{tag}", pixels, step, dataformats="HWC")
+        say(f"step {step}  {split}  {format_scores(results.metrics)}")
+
+    def say(self, text: str) -> None:
+        say(text)
+
+    def sync(self) -> int:
+        os.fsync(self._rows.fileno())
+        return os.fstat(self._rows.fileno()).st_size
+
+    def _row(self, step: int, split: str, scalars: Mapping[str, float]) -> None:
+        self._rows.write(
+            run_folder.to_json({"step": step, "split": split, **dict(sorted(scalars.items()))}).encode()
+        )
+        self._rows.flush()
+        for name, value in scalars.items():
+            self._board.add_scalar(f"{split}/{name}", value, step)
+
+
+def results_record(step: int, results: Results) -> dict[str, Any]:
+    return {"step": step, "metrics": results.metrics, "baselines": results.baselines}
+
+
+def write_results(run: Path, step: int, results: Results, config: Mapping[str, Any]) -> None:
+    report = training_report(
+        run.name,
+        step,
+        _read_rows(run),
+        results.metrics,
+        results.baselines,
+        results.pictures,
+        format_yaml(config),
+    )
+    write_atomically(run / run_folder.REPORT, report)
+    write_atomically(run / run_folder.RESULTS, run_folder.to_json(results_record(step, results), indent=2))
+
+
+def _read_rows(run: Path) -> Iterator[dict[str, Any]]:
+    with (run / run_folder.METRICS).open("rb") as file:
+        for line in file:
+            with contextlib.suppress(ValueError):  # Somebody's edit should cost a point, not the report.
+                yield json.loads(line)

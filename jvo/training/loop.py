@@ -1,0 +1,214 @@
+"""The host's side of training: it feeds the step, and logs, evaluates and saves when each is due."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+
+import jax
+import numpy as np
+
+from jvo.data.cursor import Cursor
+from jvo.errors import JvoError
+from jvo.training import checkpoints, run_folder
+from jvo.training.callbacks import Callback, EvaluationEvent, StepEvent
+from jvo.training.config import Plan
+from jvo.training.console import format_scores
+from jvo.training.devices import is_leader, shard
+from jvo.training.logs import SilentLogs
+from jvo.training.predictor import Predictor
+from jvo.training.progress import (
+    Progress,
+    after_step,
+    after_validation,
+    checkpoints_to_keep,
+    is_finished,
+    wants_checkpoint,
+)
+from jvo.training.step import Recipe, StepOutput, TrainState, checked_names, compile_step
+from jvo.training.task import Batch, Results
+from jvo.training.worker import Worker, compiled_ahead, feed
+from jvo.tree import RunningMean
+
+
+class DivergedError(JvoError):
+    """A loss, gradient or weight is not finite."""
+
+
+@dataclasses.dataclass(kw_only=True)
+class Loop:
+    """The mutable shell around the pure step. Every host runs it, and comes to the same decisions."""
+
+    recipe: Recipe
+    plan: Plan
+    predictor: Predictor  # Its weights are replaced by the state's when it is used.
+    state: TrainState
+    progress: Progress
+    logs: SilentLogs
+    callbacks: Sequence[Callback]
+    results: Results | None = None  # Of "val" at the latest evaluation.
+    _stop_signal: int = 0
+    _saving: Future[None] | None = None
+
+    def run(self) -> None:
+        """Trains to the end. On Ctrl-C or SIGTERM it saves, and then ends as that signal would have."""
+        config, mesh = self.predictor.config, self.predictor.mesh
+        limit = config.train.stall_seconds
+        cursor = Cursor(config.seed, config.train.batch_size, self.progress.step, True, *_host())
+        with (
+            Worker(limit) as self._stepper,
+            Worker(limit) as self._saver,
+            feed(self.recipe.task.dataset("train", cursor), mesh, limit) as next_batch,
+            _caught_signals() as received,
+        ):
+            self._train(next_batch, received)
+            self._await_checkpoint()
+        if self._stop_signal:
+            self.logs.say(
+                f"Interrupted. Step {self.progress.step} is saved, and the same command resumes it."
+            )
+            raise (
+                KeyboardInterrupt
+                if self._stop_signal == signal.SIGINT
+                else SystemExit(128 + self._stop_signal)
+            )
+
+    def current_predictor(self) -> Predictor:
+        weights = {"params": self.state.params, "model_state": self.state.model_state}
+        return dataclasses.replace(self.predictor, step=self.progress.step, **weights)
+
+    def _train(self, next_batch: Callable[[str], Batch], received: list[int]) -> None:
+        config, mesh = self.predictor.config.train, self.predictor.mesh
+        prepare = compiled_ahead(compile_step(self.recipe, mesh))
+        # A signal reaches the hosts at different times, so it travels through the step to stop them together.
+        on_devices = functools.cache(
+            lambda number: shard(np.full(len(mesh.local_devices), number, np.int32), mesh)
+        )
+        running: collections.deque[tuple[StepOutput, float]] = collections.deque()
+        while not (self._stop_signal or is_finished(self.progress, config, self.plan)):
+            step = self.progress.step + len(running) + 1
+            start = time.perf_counter()
+            batch = next_batch(f"input for step {step}")
+            waited = time.perf_counter() - start
+            call = prepare(self.state, batch, on_devices(max(received, default=0)))
+            self.state, output = self._stepper.run(f"training step {step}", call)
+            running.append((output, waited))
+            # One step stays in flight, unless its state is needed, so the device never waits for the host.
+            while len(running) > (0 if self._stop_signal or self._needs_state(step) else 1):
+                scalars = self._record(*running.popleft())
+            if not running:
+                self._between_steps(scalars, batch)
+
+    def _needs_state(self, step: int) -> bool:
+        plan = self.plan
+        intervals = [plan.evaluate_every, plan.checkpoint_every, plan.keep_every or plan.steps, plan.steps]
+        return any(step % interval == 0 for interval in intervals) or any(c.on_step for c in self.callbacks)
+
+    def _record(self, output: StepOutput, waited_seconds: float) -> dict[str, float]:
+        step = self.progress.step + 1
+        output = self._stepper.run(f"training step {step}", lambda: jax.device_get(output))
+        scalars = {name: float(value) for name, value in output.scalars.items()}
+        if not (math.isfinite(scalars["loss"]) and output.finite.all()):
+            names = checked_names(self.state, self.recipe.frozen)
+            raise self._diverged(step, _bad_term(scalars) or names[int(np.argmin(output.finite))])
+        self._stop_signal = self._stop_signal or int(output.stop_signal)
+        self.progress = after_step(self.progress, scalars)
+        self.logs.step(step, self.progress.since_log.mean["loss"], waited_seconds)
+        if step % self.plan.log_every == 0 or step == self.plan.steps:
+            self.logs.training_row(step, self.progress.since_log.mean)
+            self.progress = dataclasses.replace(self.progress, since_log=RunningMean())
+        return scalars
+
+    def _between_steps(self, scalars: Mapping[str, float], batch: Batch) -> None:
+        step, config = self.progress.step, self.predictor.config.train
+        for callback in self.callbacks:
+            if callback.on_step and is_leader():
+                callback.on_step(StepEvent(step, scalars, batch, self.current_predictor()))
+        if step % self.plan.evaluate_every == 0 or step == self.plan.steps:
+            self._evaluate()
+        if self._stop_signal or wants_checkpoint(self.progress, config, self.plan):
+            self._save()
+
+    def _evaluate(self) -> None:
+        step, predictor = self.progress.step, self.current_predictor()
+        self.logs.say(f"step {step}  train  {format_scores(self.progress.since_evaluation.mean)}")
+        self.progress = dataclasses.replace(self.progress, since_evaluation=RunningMean())
+        for split in (name for name in self.recipe.task.splits() if name != "train"):
+            results = predictor.evaluate(split)
+            if not math.isfinite(results.metrics["loss"]):
+                raise self._diverged(step, f"{_bad_term(results.metrics)} of '{split}'")
+            self.logs.evaluation(step, split, results)
+            if split == "val":
+                self.results = results
+                self.progress = after_validation(self.progress, results.metrics, predictor.config.train)
+            for callback in self.callbacks:
+                if callback.on_evaluation and is_leader():
+                    callback.on_evaluation(EvaluationEvent(step, split, results, predictor))
+
+    def _save(self) -> None:
+        self._await_checkpoint()
+        config, progress = (
+            self.predictor.config,
+            dataclasses.replace(self.progress, log_bytes=self.logs.sync()),
+        )
+        start = functools.partial(checkpoints.save, config.out, self.state, progress)
+        wait = self._saver.run(f"saving the checkpoint of step {progress.step}", start)
+
+        def finish() -> None:
+            wait()
+            if is_leader():
+                saved = run_folder.saved_steps(config.out)
+                checkpoints.prune(config.out, checkpoints_to_keep(saved, progress, config.train, self.plan))
+
+        self._saving = self._saver.submit(finish)
+
+    def _await_checkpoint(self) -> None:
+        if self._saving:
+            self._saver.result(self._saving, "saving a checkpoint")
+
+    def _diverged(self, step: int, what: str) -> DivergedError:
+        self._await_checkpoint()
+        saved = run_folder.saved_steps(self.predictor.config.out)
+        kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "There is no checkpoint yet."
+        return DivergedError(
+            f"step {step}: {what} is not finite. {kept} Look for bad values in the data, or try a lower "
+            "train.optimizer.learning_rate or a train.optimizer.clip_norm."
+        )
+
+
+def _bad_term(scalars: Mapping[str, float]) -> str | None:
+    if math.isfinite(scalars["loss"]):
+        return None
+    terms = [name for name, value in scalars.items() if not math.isfinite(value)]
+    term = next((name for name in terms if name not in ("loss", "gradient_norm")), None)
+    return f"the loss term {term}" if term else "the loss"
+
+
+def _host() -> tuple[int, int]:
+    return jax.process_index(), jax.process_count()
+
+
+@contextlib.contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Collects Ctrl-C and SIGTERM instead of ending. A Ctrl-C repeated after a second ends at once."""
+    received: list[int] = []
+    first_time = math.inf
+
+    def note(number: int, _: object) -> None:
+        nonlocal first_time
+        first_time = min(first_time, time.monotonic())  # Launchers often pass one signal on twice.
+        if number == signal.SIGINT and time.monotonic() > first_time + 1:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                stack.callback(signal.signal, number, signal.signal(number, note) or signal.SIG_DFL)
+        yield received

@@ -1,0 +1,66 @@
+"""Optax optimisers and schedules from their config. They see the trainable parameters, by path."""
+
+import fnmatch
+from collections.abc import Collection, Iterable
+
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+
+from jvo.errors import UserError, suggest
+from jvo.training.config import OptimizerConfig, Plan, to_steps
+
+
+def make_schedule(config: OptimizerConfig, plan: Plan) -> optax.Schedule:
+    """The learning rate of update k, from 0: the product of the warm-up, the decay and the milestones."""
+    warmup = to_steps(config.warmup or 1, plan.steps_per_epoch)
+    milestones = [to_steps(milestone, plan.steps_per_epoch) for milestone in config.milestones]
+    decay = {
+        "constant": optax.constant_schedule(1.0),
+        "cosine": optax.cosine_decay_schedule(1.0, plan.steps, config.final_share),
+        "linear": optax.linear_schedule(1.0, config.final_share, plan.steps),
+    }[config.schedule]
+
+    def schedule(step: ArrayLike) -> ArrayLike:
+        step = jnp.asarray(step)
+        drops = config.milestone_factor ** sum(step >= milestone for milestone in milestones)
+        return config.learning_rate * jnp.minimum(1, (step + 1) / warmup) * decay(step) * drops
+
+    return schedule
+
+
+def make_optimizer(
+    config: OptimizerConfig, schedule: optax.Schedule, undecayed: Collection[str]
+) -> optax.GradientTransformation:
+    scale = {
+        "adam": optax.scale_by_adam(*config.betas, config.eps),
+        "radam": optax.scale_by_radam(*config.betas, config.eps),
+        "adagrad": optax.scale_by_rss(0.0, config.eps**2),  # Optax adds this one under the root.
+        "rmsprop": optax.scale_by_rms(config.betas[1], config.eps, eps_in_sqrt=False),
+        "sgd": optax.identity(),
+    }[config.name]
+    steps = [scale, optax.trace(config.momentum)] if config.momentum else [scale]
+    if config.weight_decay:
+        decay = optax.add_decayed_weights(
+            config.weight_decay, lambda params: {path: path not in undecayed for path in params}
+        )
+        steps.insert(len(steps) if config.decoupled_decay else 0, decay)
+    if config.clip_norm:
+        steps.insert(0, optax.clip_by_global_norm(config.clip_norm))
+    return optax.chain(*steps, optax.scale_by_learning_rate(schedule))
+
+
+def select_paths(paths: Collection[str], patterns: Iterable[str], key: str) -> frozenset[str]:
+    """The paths at or under any pattern, such as "encoder" or "*/bias". `key` is their config key."""
+    selected = set()
+    for pattern in patterns:
+        if not (found := [path for path in paths if fnmatch.fnmatchcase(f"{path}/", f"{pattern}/*")]):
+            tops = dict.fromkeys(prefix for path in paths for prefix in _prefixes(path))
+            raise UserError(f"{key}: no parameter is under '{pattern}'. {suggest(pattern, tops)}")
+        selected.update(found)
+    return frozenset(selected)
+
+
+def _prefixes(path: str) -> list[str]:
+    parts = path.split("/")
+    return [parts[0], "/".join(parts[:2])]

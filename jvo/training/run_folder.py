@@ -1,0 +1,204 @@
+"""A run's folder: who may write to it, and what it says of itself. No run is ever overwritten."""
+
+import contextlib
+import datetime
+import importlib.metadata
+import itertools
+import json
+import math
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from jvo import __version__
+from jvo.config import flatten
+from jvo.errors import UserError
+from jvo.files import make_output_folder, read_text, write_atomically
+from jvo.plain_yaml import LIMIT_BYTES, format_yaml, parse_yaml
+from jvo.training.config import FREE_KEYS
+
+FORMAT_VERSION = 1
+CHECKPOINTS, CONFIG, METRICS, RECORD = "checkpoints", "config.yaml", "metrics.jsonl", "run.json"
+REPORT, RESULTS, TENSORBOARD = "report.html", "results.json", "tensorboard"
+_LOCK = ".lock"
+_RESTART_ADVICE = "choose another `out`, or pass --restart to move that run aside"
+
+
+@contextlib.contextmanager
+def claim(run: Path, *, restart: bool) -> Iterator[Path | None]:
+    """Locks the folder for this process. Gives the place to which `restart` moved an earlier run, if any."""
+    others = [path for path in run.glob("*") if not path.name.startswith(".")]
+    if others and not (run / RECORD).exists():
+        raise UserError(f"{run}: holds {others[0].name}, and is not a jvo run. Choose a new or empty `out`.")
+    if others:
+        read_record(run)
+    moved = None
+    if restart and others:
+        with _lock(run):
+            run = run.resolve()  # Move the run, and not a link to it.
+            moved = run.rename(_unused(run.parent, f"{run.name}.old"))
+    with _lock(run):
+        yield moved
+
+
+def check_config(run: Path, config: Mapping[str, Any]) -> None:
+    """Refuses a config that is not the run's own. A key that the run's jvo did not have is no conflict."""
+    if not (run / CONFIG).exists():
+        return
+    saved = parse_yaml(read_text(run / CONFIG, limit_bytes=LIMIT_BYTES), str(run / CONFIG))
+    old, new = flatten(saved if isinstance(saved, dict) else {}), flatten(config)
+    changes = [
+        f"{key} is {json.dumps(value)} there, and {json.dumps(new.get(key))} here"
+        for key, value in old.items()
+        if key not in FREE_KEYS and new.get(key) != value
+    ]
+    if changes:
+        raise UserError(
+            f"{run}: holds a run with another config: {'; '.join(changes)}. Undo that, {_RESTART_ADVICE}."
+        )
+
+
+def check_resumable(run: Path, step: int) -> None:
+    """Refuses to train a second time over results whose checkpoint was not kept."""
+    if (run / RESULTS).exists() and (finished := _read_json(run / RESULTS).get("step", 0)) > step:
+        raise UserError(
+            f"{run}: finished at step {finished}, and kept no checkpoint of it. To train, {_RESTART_ADVICE}."
+        )
+
+
+def write_description(run: Path, config: Mapping[str, Any], *, parameters: int, devices: str) -> None:
+    """Writes config.yaml and run.json, which keeps how the run was started and each time it was resumed."""
+    launch = {
+        "command": sys.orig_argv,
+        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "versions": _versions(),
+        "git": _git_state(),
+        "devices": devices,
+    }
+    if (run / RECORD).exists():
+        record = read_record(run)
+        record["resumed"] = [*record.get("resumed", []), launch]
+    else:
+        record = {"format_version": FORMAT_VERSION, **launch, "parameters": parameters}
+    write_atomically(run / RECORD, to_json(record, indent=2))  # First, since it marks the folder as a run.
+    write_atomically(run / CONFIG, format_yaml(config))
+
+
+def rewind(run: Path, step: int) -> Path | None:
+    """Clears unfinished checkpoints, and moves what came after `step` to a folder, which it returns."""
+    for leftover in (run / CHECKPOINTS).glob("[0-9]*"):
+        if leftover.name.endswith(".deleting") or "orbax-checkpoint-tmp" in leftover.name:
+            shutil.rmtree(leftover)
+    if not (later := [other for other in saved_steps(run) if other > step]):
+        return None
+    aside = _unused(run, "superseded")
+    (aside / CHECKPOINTS).mkdir(parents=True)
+    for name in (CONFIG, METRICS, RECORD, REPORT, RESULTS):
+        if (run / name).exists():
+            (shutil.move if name in (REPORT, RESULTS) else shutil.copy)(run / name, aside / name)
+    for other in later:
+        (run / CHECKPOINTS / str(other)).rename(aside / CHECKPOINTS / str(other))
+    return aside
+
+
+def saved_steps(run: Path) -> list[int]:
+    """Orbax gives a checkpoint its name only once it is whole."""
+    return sorted(int(path.name) for path in (run / CHECKPOINTS).glob("*") if path.name.isdecimal())
+
+
+def read_record(run: Path) -> dict[str, Any]:
+    if not (run / RECORD).is_file():
+        raise UserError(
+            f"{run}: is not a run, since it has no {RECORD}. Give the `out` folder of a training."
+        )
+    record = _read_json(run / RECORD)
+    check_format(record, FORMAT_VERSION, run / RECORD)
+    return record
+
+
+def check_format(record: Mapping[str, Any], newest: int, path: Path) -> None:
+    if not isinstance(version := record.get("format_version"), int):
+        raise UserError(f"{path}: has no format version, so jvo did not write it. Check the path.")
+    if version > newest:
+        raise UserError(f"{path}: has format {version}, and this jvo reads up to {newest}. Upgrade jvo.")
+
+
+def describe_run(run: Path) -> list[tuple[str, str]]:
+    record = read_record(run)
+    lines = [(name, str(record.get(name))) for name in ("parameters", "started", "devices")]
+    lines.append(("checkpoints", ", ".join(map(str, saved_steps(run))) or "none"))
+    if not (run / RESULTS).exists():
+        return [("run", "not finished"), *lines]
+    results = _read_json(run / RESULTS)
+    scores = [
+        (name, f"{value:.4g}") for name, value in results.get("metrics", {}).items() if value is not None
+    ]
+    return [("run", f"scored at step {results.get('step')}"), *lines, *scores]
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Strict JSON, ending in a newline: a number that is not finite becomes null."""
+
+    def clean(item: Any) -> Any:
+        if isinstance(item, Mapping):
+            return {key: clean(inner) for key, inner in item.items()}
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    return json.dumps(clean(value), indent=indent) + "\n"
+
+
+@contextlib.contextmanager
+def _lock(run: Path) -> Iterator[None]:
+    make_output_folder(run)
+    try:
+        held = filelock.FileLock(run / _LOCK).acquire(blocking=False)  # The system frees it if we are killed.
+    except filelock.Timeout as error:
+        raise UserError(
+            f"{run}: another process is training this run. Stop it, or choose another `out`."
+        ) from error
+    with held:
+        yield
+
+
+def _unused(parent: Path, stem: str) -> Path:
+    return next(path for number in itertools.count(1) if not (path := parent / f"{stem}-{number}").exists())
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(read_text(path, limit_bytes=64 * 2**20)), dict):
+            return value
+    raise UserError(f"{path}: is damaged, or jvo did not write it. Restore it, or choose another folder.")
+
+
+def _versions() -> dict[str, str]:
+    versions = {"jvo": __version__, "python": platform.python_version()}
+    for name in ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "tensorflow"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
+
+
+def _git_state() -> dict[str, Any] | None:
+    """Of the working directory: that is where a fork's code and configs are."""
+
+    def git(*arguments: str) -> str:
+        return (
+            subprocess.run(["git", *arguments], capture_output=True, check=True, timeout=10)
+            .stdout.decode()
+            .strip()
+        )
+
+    try:
+        return {
+            "commit": git("rev-parse", "HEAD"),
+            "dirty": bool(git("--no-optional-locks", "status", "-s", "-uno")),
+        }
+    except (OSError, subprocess.SubprocessError):
+        return None

@@ -1,0 +1,141 @@
+"""The training step: state in, state out, on every device at once."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.sharding import Mesh
+from jax.sharding import PartitionSpec as P
+from jax.typing import ArrayLike, DTypeLike
+from jaxtyping import Bool, Float, Int, Key
+
+from jvo.training.task import AXIS, Batch, Context, ModelState, Params, Task
+from jvo.tree import leaves_by_path, map_dict
+
+
+class TrainState(NamedTuple):
+    step: Int[Array, ""]  # Updates made so far.
+    params: Params
+    model_state: ModelState
+    opt_state: optax.OptState
+
+
+class Recipe(NamedTuple):
+    """All that is fixed when the step is compiled."""
+
+    task: Task
+    optimizer: optax.GradientTransformation
+    schedule: optax.Schedule
+    seed: int = 0
+    frozen: frozenset[str] = frozenset()  # Paths of parameters.
+    accumulate: int = 1
+    dtype: DTypeLike = jnp.float32
+
+
+class StepOutput(NamedTuple):
+    scalars: dict[str, Float[Array, ""]]
+    finite: Bool[Array, " checked"]  # In the order of `checked_names`.
+    stop_signal: Int[Array, ""]  # The highest that any host has received, or 0.
+
+
+def trainable(params: Params, frozen: frozenset[str]) -> dict[str, Array]:
+    return {path: leaf for path, leaf in leaves_by_path(params).items() if path not in frozen}
+
+
+def checked_names(state: TrainState, frozen: frozenset[str]) -> list[str]:
+    paths = trainable(state.params, frozen)
+    return [
+        *(f"the gradient of {path}" for path in paths),
+        *(f"the parameter {path}" for path in paths),
+        *(f"the model state {path}" for path in leaves_by_path(state.model_state)),
+    ]
+
+
+def make_context(
+    key: Key[Array, ""], batch: Batch, step: Array, *, first: ArrayLike = 0, size: ArrayLike | None = None
+) -> Context:
+    """The context of this device's examples. A `size` makes it an evaluation's, `first` examples in."""
+    count = len(jax.tree.leaves(batch)[0])
+    places = first + jax.lax.axis_index(AXIS) * count + jnp.arange(count)
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, places)
+    valid = places >= 0 if size is None else places < size
+    return Context(keys, _device_key(keys), step, size is None, jnp.float32, valid)
+
+
+def train_step(
+    state: TrainState, batch: Batch, stop_signal: Int[Array, " 1"], *, recipe: Recipe
+) -> tuple[TrainState, StepOutput]:
+    """One update, from this device's part of the batch. It runs inside `shard_map`."""
+    key = jax.random.fold_in(jax.random.key(recipe.seed), state.step)
+    whole = make_context(key, batch, state.step)
+    weights = trainable(state.params, recipe.frozen)
+
+    def objective(weights: Params, model_state: ModelState, part: Batch) -> tuple[Array, Any]:
+        batch, keys, valid = part
+        context = whole._replace(keys=keys, key=_device_key(keys), dtype=recipe.dtype, valid=valid)
+        params = optax.tree.cast(_replace(state.params, weights), recipe.dtype)
+        losses, aux = recipe.task.loss(params, model_state, batch, context)
+        # Average before differentiating: shard_map already sums the gradients of replicated parameters.
+        scalars = map_dict(_global_mean, {**aux.terms, "loss": losses})
+        return scalars["loss"], (jax.tree.map(_agree, model_state, aux.model_state), scalars)
+
+    gradient = functools.partial(jax.grad(objective, has_aux=True), weights)
+    grads, (model_state, scalars) = _accumulate(
+        gradient, state.model_state, (batch, whole.keys, whole.valid), recipe.accumulate
+    )
+    updates, opt_state = recipe.optimizer.update(grads, state.opt_state, weights)
+    updated: Any = optax.apply_updates(weights, updates)
+    checked = [*map(grads.get, weights), *map(updated.get, weights), *jax.tree.leaves(model_state)]
+    scalars |= {"gradient_norm": optax.tree.norm(grads), "learning_rate": recipe.schedule(state.step)}
+    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in checked])
+    return (
+        TrainState(state.step + 1, _replace(state.params, updated), model_state, opt_state),
+        StepOutput(scalars, finite, jax.lax.pmax(stop_signal[0], AXIS)),
+    )
+
+
+def compile_step(recipe: Recipe, mesh: Mesh) -> jax.stages.Wrapped:
+    step = functools.partial(train_step, recipe=recipe)
+    sharded = jax.shard_map(step, mesh=mesh, in_specs=(P(), P(AXIS), P(AXIS)), out_specs=P())
+    return jax.jit(sharded, donate_argnums=0)
+
+
+def _accumulate(gradient: Callable[..., Any], model_state: ModelState, inputs: Batch, parts: int) -> Any:
+    """What `gradient(model_state, inputs)` gives, from `parts` smaller calls in turn."""
+    if parts == 1:
+        return gradient(model_state, inputs)
+    # Interleaved, so that a part holds the same examples on any number of devices.
+    split = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), inputs)
+
+    def add(carry: Any, part: Batch) -> tuple[Any, Any]:
+        grads, (model_state, scalars) = gradient(carry[1], part)
+        return (optax.tree.add_scale(carry[0], 1 / parts, grads), model_state), scalars
+
+    shapes = jax.eval_shape(gradient, model_state, jax.tree.map(lambda x: x[0], split))[0]
+    zeros = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+    (grads, model_state), scalars = jax.lax.scan(add, (zeros, model_state), split)
+    return grads, (model_state, map_dict(jnp.mean, scalars))
+
+
+def _device_key(keys: Key[Array, " b"]) -> Key[Array, ""]:
+    return jax.random.fold_in(keys[0], 2**31 - 1)  # Far from any number that a task folds into the same key.
+
+
+def _replace(params: Params, by_path: dict[str, Array]) -> Params:
+    leaves = (by_path.get(path, leaf) for path, leaf in leaves_by_path(params).items())
+    return jax.tree.unflatten(jax.tree.structure(params), leaves)
+
+
+def _global_mean(values: Float[Array, " b"]) -> Float[Array, ""]:
+    return jax.lax.pmean(jnp.mean(values, dtype=jnp.float32), AXIS)
+
+
+def _agree(old: Array, new: Array) -> Array:
+    """One value for all devices. Averaging the change, not the value, leaves a constant exactly as it is."""
+    if not jnp.issubdtype(old.dtype, jnp.floating):
+        return jax.lax.pmax(new, AXIS)
+    return old + jax.lax.pmean(jax.lax.stop_gradient(new).astype(old.dtype) - old, AXIS)

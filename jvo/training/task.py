@@ -1,0 +1,76 @@
+"""What the trainer needs to know of a task: a record of functions."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from jax import Array
+from jax.typing import DTypeLike
+from jaxtyping import Bool, Float, Int, Key
+
+from jvo.data.cursor import Cursor
+from jvo.report.page import Picture
+
+if TYPE_CHECKING:
+    from jvo.recordings import Recording
+    from jvo.training.predictor import Predictor
+
+AXIS = "data"  # The mesh axis that a batch is split over; BatchNorm takes it as `axis_name`.
+
+Params = Any  # Nested dicts of arrays.
+ModelState = Any  # Nested dicts of arrays that get no gradient: batch statistics, constants, or {}.
+Batch = Any  # A pytree of arrays whose first axis runs over examples.
+Outputs = Any  # The same.
+
+
+class Context(NamedTuple):
+    """What a loss may depend on besides the weights and the batch."""
+
+    keys: Key[Array, " b"]  # One for each example, the same on any number of devices.
+    key: Key[Array, ""]  # One for this device's part of the batch, as dropout needs.
+    step: Int[Array, ""]
+    training: bool
+    dtype: DTypeLike  # Of the parameters given; cast the network's input to it.
+    valid: Bool[Array, " b"]  # False on the padding of an evaluation's last batch.
+
+
+class Aux(NamedTuple):
+    model_state: ModelState
+    terms: Mapping[str, Float[Array, " b"]]  # Parts of the loss and cheap metrics, for the log.
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    """The scores of one split, beside those of trivial baselines, with pictures under their captions."""
+
+    metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    baselines: Mapping[str, Mapping[str, float]] = dataclasses.field(default_factory=dict)
+    pictures: Mapping[str, Picture] = dataclasses.field(default_factory=dict, repr=False)
+
+
+class Request(NamedTuple):
+    """The arguments of `jvo predict`."""
+
+    inputs: Sequence[Path]
+    out: Path
+    open_recording: Callable[[Path], "Recording"]  # With the recording flags applied.
+
+
+class Task(NamedTuple):
+    """`init`, `loss` and `predict` are pure and run on the device. The others run on the host."""
+
+    # The batch holds two examples, for their shapes.
+    init: Callable[[Key[Array, ""], Batch], tuple[Params, ModelState]]
+    loss: Callable[[Params, ModelState, Batch, Context], tuple[Float[Array, " b"], Aux]]
+    predict: Callable[[Params, ModelState, Batch, Key[Array, ""]], Outputs]
+    # The number of examples in "train" and in each held-out split, of which "val" gives the run's results.
+    splits: Callable[[], Mapping[str, int]]
+    # A tf.data dataset, as from `jvo.data.batches`, or any iterable of NumPy batches.
+    dataset: Callable[[str, Cursor], Iterable[Batch]]
+    # Scores beyond the means of the loss and its terms, which every evaluation has.
+    evaluate: Callable[["Predictor", str], Results] | None = None
+    # What `jvo predict` does. It returns the files written.
+    predict_files: Callable[["Predictor", Request], list[Path]] | None = None
+    # The `task` section of the run's config.yaml, as a dataclass or a dict.
+    config: Any = None

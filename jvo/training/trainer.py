@@ -1,0 +1,180 @@
+"""Starts or resumes a run, and opens a trained one."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from jvo.config import build, to_plain
+from jvo.data.cursor import Cursor
+from jvo.data.pipeline import as_numpy
+from jvo.errors import UserError
+from jvo.training import checkpoints, devices, run_folder
+from jvo.training.callbacks import Callback
+from jvo.training.config import Plan, RunConfig, make_plan
+from jvo.training.console import say
+from jvo.training.logs import Logs, SilentLogs, write_results
+from jvo.training.loop import Loop
+from jvo.training.optimizer import make_optimizer, make_schedule, select_paths
+from jvo.training.predictor import Predictor
+from jvo.training.progress import Progress, is_finished, out_of_patience
+from jvo.training.step import Recipe, TrainState, trainable
+from jvo.training.task import Batch, Results, Task
+from jvo.training.worker import Worker
+from jvo.tree import leaves_by_path, num_parameters
+
+
+def train(
+    task: Task,
+    config: RunConfig,
+    *,
+    callbacks: Sequence[Callback] = (),
+    restart: bool = False,
+    checkpoint: str | int | None = None,
+) -> Results:
+    """Trains in `config.out`, or resumes the run there, and returns the results on "val".
+
+    `restart` moves an existing run aside first. `checkpoint` resumes from "best" or from a step.
+    """
+    config = build(RunConfig, to_plain(config))
+    devices.connect()
+    mesh = devices.make_mesh()
+    devices.check_batch_size(config.train.batch_size, mesh, config.train.accumulate)
+    if restart and checkpoint is not None:
+        raise UserError("--restart starts anew, and --checkpoint resumes. Give one of them.")
+    if empty := [name for name, size in {"train": 0, **task.splits()}.items() if size < 1]:
+        raise UserError(f"the split '{empty[0]}' has no examples. Give the task more data.")
+    plan = make_plan(config.train, task.splits()["train"])
+    if config.train.init_from and not run_folder.saved_steps(config.out):
+        checkpoints.find(config.train.init_from, "latest")
+    plain = {**to_plain(config), "task": to_plain(task.config)}
+
+    with contextlib.ExitStack() as stack:
+        step = devices.on_leader(lambda: _open(stack, config, plain, plan, restart, checkpoint))
+        recipe, state = _start(task, config, plan, step)
+        progress = checkpoints.load_progress(config.out, step) if step else Progress()
+        devices.on_leader(lambda: _announce(config, plain, plan, mesh, state))
+        logs = SilentLogs()
+        if devices.is_leader():
+            logs = stack.enter_context(Logs(config.out, progress, plan.steps, config.train.batch_size))
+        loop = Loop(
+            recipe=recipe,
+            plan=plan,
+            predictor=Predictor(task, config, mesh, step, None, None),
+            state=devices.replicate(state, mesh),
+            progress=progress,
+            logs=logs,
+            callbacks=callbacks,
+        )
+        if not is_finished(progress, config.train, plan):
+            loop.run()
+        step, results = _final_results(loop)
+        devices.on_leader(lambda: write_results(config.out, step, results, plain))
+    return results
+
+
+def load_predictor(task: Task, config: RunConfig, checkpoint: str | int = "best") -> Predictor:
+    """The task with the weights of "best", "latest" or a step of the run in `config.out`."""
+    config = build(RunConfig, to_plain(config))
+    devices.connect()
+    run_folder.read_record(config.out)
+    step, mesh = checkpoints.find(config.out, checkpoint), devices.make_mesh()
+    return Predictor(
+        task, config, mesh, step, *devices.replicate(checkpoints.load_weights(config.out, step), mesh)
+    )
+
+
+def _open(
+    stack: contextlib.ExitStack,
+    config: RunConfig,
+    plain: Any,
+    plan: Plan,
+    restart: bool,
+    checkpoint: str | int | None,
+) -> int:
+    """Locks the run's folder, checks that this config may use it, and returns the step to start from."""
+    run = config.out
+    if restart and config.train.init_from and config.train.init_from.resolve() == run.resolve():
+        raise UserError(f"{run}: is both `out` and train.init_from. Choose another `out`.")
+    if moved := stack.enter_context(run_folder.claim(run, restart=restart)):
+        say(f"The earlier run is now in {moved}")
+    run_folder.check_config(run, plain)
+    if checkpoint in (None, "latest"):
+        step = max(run_folder.saved_steps(run), default=0)
+        run_folder.check_resumable(run, step)
+    else:
+        step = checkpoints.find(run, checkpoint)
+    if step > plan.steps:
+        raise UserError(
+            f"{run}: is at step {step}, past train.steps ({plan.steps}). Raise that, or choose another `out`."
+        )
+    return step
+
+
+def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe, TrainState]:
+    """The state at `step`, on the host: from its checkpoint, or else from another run or from the seed."""
+    key, batch = jax.random.fold_in(jax.random.key(config.seed), 2**31 - 1), _sample_batch(task, config)
+    init = jax.jit(
+        lambda key, batch: dict(zip(("params", "model_state"), task.init(key, batch), strict=True))
+    )
+    weights = init.eval_shape(key, batch)
+    recipe = _make_recipe(task, config, plan, list(leaves_by_path(weights["params"])))
+    if step:
+        weights = checkpoints.load_like(config.out, step, "weights", weights)
+    elif source := config.train.init_from:
+        weights = checkpoints.load_like(source, checkpoints.find(source, "best"), "weights", weights)
+    else:
+        weights = init(key, batch)
+    opt_state = jax.jit(recipe.optimizer.init)(trainable(weights["params"], recipe.frozen))
+    if step:
+        opt_state = checkpoints.load_like(config.out, step, "optimizer", opt_state)
+    return recipe, TrainState(jnp.asarray(np.int32(step)), opt_state=opt_state, **weights)
+
+
+def _sample_batch(task: Task, config: RunConfig) -> Batch:
+    """The same two examples on every host, so that all start from the same weights."""
+    batches = as_numpy(task.dataset("train", Cursor(config.seed, batch_size=2)))
+    with Worker(config.train.stall_seconds) as worker:
+        first = worker.submit(lambda: next(batches))
+        worker.submit(batches.close)
+        return worker.result(first, "input for the first batch")
+
+
+def _make_recipe(task: Task, config: RunConfig, plan: Plan, paths: list[str]) -> Recipe:
+    train = config.train
+    frozen = select_paths(paths, train.frozen, "train.frozen")
+    if len(frozen) == len(paths):
+        raise UserError("train.frozen leaves no parameter to train. Narrow its patterns.")
+    undecayed = select_paths(paths, train.optimizer.no_decay, "train.optimizer.no_decay")
+    schedule = make_schedule(train.optimizer, plan)
+    optimizer = make_optimizer(train.optimizer, schedule, undecayed)
+    return Recipe(
+        task, optimizer, schedule, config.seed, frozen, train.accumulate, jnp.dtype(train.precision)
+    )
+
+
+def _announce(config: RunConfig, plain: Any, plan: Plan, mesh: Mesh, state: TrainState) -> None:
+    step, count, hardware = int(state.step), num_parameters(state.params), devices.describe_mesh(mesh)
+    if aside := run_folder.rewind(config.out, step):
+        say(f"What the run made after step {step} is now in {aside}")
+    run_folder.write_description(config.out, plain, parameters=count, devices=hardware)
+    doing = f"Resuming {config.out} at step {step} of" if step else f"Training {config.out} for"
+    say(
+        f"{doing} {plan.steps} steps ({plan.steps_per_epoch} in an epoch): {count:,} parameters on {hardware}"
+    )
+
+
+def _final_results(loop: Loop) -> tuple[int, Results]:
+    """Those of the last weights or, after an early stop, of the best."""
+    predictor, results, progress = loop.current_predictor(), loop.results, loop.progress
+    if "val" not in predictor.task.splits():
+        return progress.step, Results()
+    if out_of_patience(progress, predictor.config.train):
+        loop.logs.say(f"Stopped early: no evaluation after step {progress.best_step} was better.")
+        if progress.best_step in run_folder.saved_steps(predictor.config.out):
+            predictor, results = load_predictor(predictor.task, predictor.config, progress.best_step), None
+    return predictor.step, results or predictor.evaluate("val")
