@@ -51,3 +51,11 @@ def open_from_flags(path: Path, arguments: argparse.Namespace) -> "Recording":
         truth_topic=arguments.truth_topic,
     )
     return recording.select(arguments.start, arguments.stop, arguments.stride)
+
+
+def given_recording_flags(arguments: argparse.Namespace) -> list[str]:
+    """The flags of this group that were used, for a command whose input turns out to be no recording."""
+    parser = argparse.ArgumentParser()
+    add_recording_flags(parser)
+    defaults = vars(parser.parse_args([]))
+    return [f"--{name.replace('_', '-')}" for name in defaults if getattr(arguments, name) != defaults[name]]

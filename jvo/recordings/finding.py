@@ -5,7 +5,10 @@ from pathlib import Path
 from types import ModuleType
 
 from jvo.errors import UserError
+from jvo.recordings.bags.cameras import read_bag
 from jvo.recordings.folders import Folder
+from jvo.recordings.images import IMAGE_SUFFIXES
+from jvo.recordings.kinds import VIDEO_SUFFIXES, is_bag, is_recording_file
 from jvo.recordings.layouts import euroc, kitti, plain, seven_scenes, tartanair, tum
 from jvo.recordings.source import Choices, Source
 
@@ -21,8 +24,12 @@ def find_source(path: Path, choices: Choices, *, calibrated: bool) -> Source:
     """`calibrated` says that the user gave a camera, and so may mean to read a part of a data set alone."""
     if not path.exists():
         raise UserError(f"{path}: does not exist. Check the path.")
+    if is_bag(path):
+        return read_bag(path, choices)
+    if topic := choices.image_topic or choices.depth_topic or choices.right_topic or choices.truth_topic:
+        raise UserError(f"{path}: is not a bag, so it has no topic '{topic}'. Leave that option out.")
     if not path.is_dir():
-        raise UserError(f"{path}: is not a recording. {_EXPECTED}")
+        return _read_file(path)
     folder = Folder(path)
     layout = _layout_of(folder)
     whole = _enclosing_recording(path) if layout in (plain, None) else None
@@ -36,6 +43,16 @@ def find_source(path: Path, choices: Choices, *, calibrated: bool) -> Source:
         return _noting(find_source(inner, choices, calibrated=calibrated), f"the recording is {inner}.")
     source = layout.read(folder, choices)
     return _noting(source, f"only these images are read. Give {whole[0]} for the rest.") if whole else source
+
+
+def _read_file(path: Path) -> Source:
+    if path.suffix.lower() in IMAGE_SUFFIXES:
+        raise UserError(f"{path}: is one image, not a recording. Give its folder.")
+    if path.suffix.lower() not in VIDEO_SUFFIXES or not path.is_file():
+        raise UserError(f"{path}: is not a recording. {_EXPECTED}")
+    from jvo.recordings.video import read_video  # FFmpeg is slow to load.
+
+    return read_video(path)
 
 
 def _noting(source: Source, note: str) -> Source:
@@ -70,7 +87,8 @@ def _enclosing_recording(path: Path) -> tuple[Path, ModuleType] | None:
 
 def _only_recording_inside(top: Folder) -> Path:
     """As when a scene is given for its one sequence, or an archive unpacked into a folder of its own name."""
-    found, level, entries = [], [top], 0
+    found: list[Path] = []
+    level, entries = [top], 0
     for _ in range(_SEARCH_DEPTH):
         entries += sum(len(folder.names) for folder in level)
         if found or entries > _SEARCH_ENTRIES:
@@ -80,6 +98,7 @@ def _only_recording_inside(top: Folder) -> Path:
         ]
         level = [Folder(path) for path in paths if path.is_dir()]
         found = [folder.path for folder in level if _layout_of(folder)]
+        found += [path for path in paths if is_recording_file(path)]
     if len(found) == 1:
         return found[0]
     if found:

@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from jvo.errors import UserError
+from jvo.recordings.images import ImageFiles
 
 MAX_FILES = 5_000_000  # Two days at 30 Hz.
 _DECIMAL = re.compile(r"\d+(?:\.\d+)?", re.ASCII)
@@ -55,6 +56,13 @@ def last_number(name: str) -> Decimal | None:
     return Decimal(numbers[-1]) if numbers else None
 
 
+def frame_numbers(names: Sequence[str]) -> list[int] | None:
+    """The numbers in the files' names, if they count frames and are not times."""
+    numbers = [last_number(name) for name in names]
+    whole = [int(number) for number in numbers if number is not None and number < 10**9 and number % 1 == 0]
+    return whole if len(set(whole)) == len(names) else None
+
+
 def list_frames(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
     """A folder's images in order. There is at least one, and no frame is there in two formats."""
     names = Folder(folder).files(suffixes)
@@ -64,6 +72,17 @@ def list_frames(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
         if _stem(name) == _stem(following):
             raise UserError(f"{folder}: has both {name} and {following}. Keep one file for each frame.")
     return names
+
+
+def list_partners(
+    other: Path | None, suffixes: tuple[str, ...], folder: Path, names: Sequence[str]
+) -> ImageFiles | None:
+    """The files in `other`, such as depth maps, that go with the images `names` in `folder`."""
+    if other is None:
+        return None
+    other_names = list_frames(other, suffixes)
+    check_paired(folder, names, other, other_names)
+    return ImageFiles(other, other_names)
 
 
 def check_paired(folder: Path, names: Sequence[str], other: Path, other_names: Sequence[str]) -> None:

@@ -94,7 +94,10 @@ def read_truth(path: Path | str) -> Trajectory:
     if recording.truth is None:
         reasons = "".join(f" Note that {note}" for note in recording.notes if "left out:" in note)
         raise UserError(f"{path}: has no ground truth. Give a trajectory file instead.{reasons}")
-    return recording.truth.noting(f"the ground truth of a recording ({recording.layout})")
+    truth, stamps = recording.truth, recording.stamps
+    if truth.stamps is not None and np.isin(truth.stamps, stamps).all():  # So that rows can be paired too.
+        truth = dataclasses.replace(truth, frames=np.searchsorted(stamps, truth.stamps))
+    return truth.noting(f"the ground truth of a recording ({recording.layout})")
 
 
 def _check_options(

@@ -11,15 +11,13 @@ from jaxtyping import Float, Int
 from jvo.errors import UserError, suggest
 from jvo.recordings.calibration.reading import read_rig
 from jvo.recordings.calibration.rig import Rig
-from jvo.recordings.folders import Folder, check_present, last_number
+from jvo.recordings.folders import Folder, check_present, frame_numbers
 from jvo.recordings.images import IMAGE_SUFFIXES
-from jvo.trajectory import Trajectory
-from jvo.trajectory.association import nearest
+from jvo.trajectory import Trajectory, read_trajectory
 from jvo.trajectory.table import is_number, read_table
 from jvo.trajectory.times import PER_SECOND, detect_time_unit, read_times
 
 ACTIONS = ("forward", "left", "right")
-MAX_DEPTH_GAP_SECONDS = 0.02  # TUM's own rule.
 _ACTION_NUMBERS = {
     spelling: number
     for number, name in enumerate(ACTIONS)
@@ -29,6 +27,7 @@ _CALIBRATION_NAMES = [
     f"{stem}.{suffix}" for stem in ("calib", "calibration") for suffix in ("txt", "yaml", "yml", "json")
 ]
 _Stamps = Float[np.ndarray, " frames"]
+_Truth = tuple[Trajectory | None, tuple[str, ...]]
 
 
 def rig_in(folder: Folder, *, colour: bool = False) -> Callable[[], Rig | None]:
@@ -55,41 +54,12 @@ def read_listing(path: Path, folder: Path, *, pair: int = 0) -> tuple[_Stamps, l
     return times / PER_SECOND[detect_time_unit(times)], names
 
 
-def match_times(stamps: _Stamps, others: _Stamps, max_gap: float) -> Int[np.ndarray, " frames"]:
-    """For each stamp the index of the nearest of the sorted `others`, or -1 if none is near enough."""
-    closest = nearest(others, stamps)
-    return np.where(np.abs(others[closest] - stamps) <= max_gap, closest, -1)
-
-
-def match_depth(origin: str, stamps: _Stamps, depth_stamps: _Stamps) -> tuple[np.ndarray, tuple[str, ...]]:
-    """`match_times` for depth, with a note on the frames that are left without."""
-    closest = match_times(stamps, depth_stamps, MAX_DEPTH_GAP_SECONDS)
-    if not (lone := int((closest < 0).sum())):
-        return closest, ()
-    return closest, (
-        f"{origin} has no depth within {MAX_DEPTH_GAP_SECONDS} s of {lone} of the {len(stamps)} images: "
-        "those frames have no depth readings.",
-    )
-
-
-def match_right(origin: str, stamps: _Stamps, right_stamps: _Stamps) -> tuple[np.ndarray, tuple[str, ...]]:
-    """`match_times` for a right camera, with a note on the frames that have to be dropped."""
-    max_gap = min(0.01, float(np.median(np.diff(stamps))) / 4) if len(stamps) > 1 else 0.01
-    closest = match_times(stamps, right_stamps, max_gap)
-    if (lone := int((closest < 0).sum())) == len(stamps):
-        raise UserError(
-            f"{origin}: no right image was taken within {1000 * max_gap:.3g} ms of a left one. Stereo needs "
-            "cameras that are triggered together."
-        )
-    return closest, (f"{lone} left images have no right image in {origin}, and are left out.",) * bool(lone)
-
-
 def read_frame_times(path: Path, folder: Path, names: Sequence[str]) -> _Stamps:
     """One time for each of the images `names` in `folder`."""
     stamps = read_times(path)
     if len(stamps) != len(names):
         counts = f"{path} has {len(stamps)} times, but {folder} has {len(names)} images"
-        if len(stamps) > len(names) and (missing := _first_gap(names)):
+        if len(stamps) > len(names) and (missing := _first_missing(names)):
             raise UserError(f"{folder / missing}: is missing: {counts}. Restore it, or remove its time.")
         raise UserError(f"{counts}. Give one time for each image.")
     if (backwards := np.diff(stamps) <= 0).any():
@@ -126,24 +96,37 @@ def read_depth_scale(folder: Folder) -> float | None:
     return float(values[0, 0])
 
 
-def truth_by_frame(
-    path: Path, truth: Trajectory, stamps: _Stamps, names: Sequence[str]
-) -> tuple[Trajectory | None, tuple[str, ...]]:
-    """Gives poses that have no times those of their frames: by row, or by the number in an image's name."""
+def read_frame_truth(
+    path: Path | None, stamps: _Stamps, names: Sequence[str], *, timed: bool, format: str | None = None
+) -> _Truth:
+    """The poses in a file, on the clock of the images `names`, and notes on how they were put there."""
+    if path is None:
+        return None, ()
+    truth = read_trajectory(path, format=format)
+    if truth.stamps is None:
+        return _by_frame(path, truth, stamps, names)
+    if timed or np.isin(truth.stamps, stamps).all():
+        return truth, ()
+    if len(truth) == len(stamps):
+        note = f"there is no times.txt, so the poses in {path} are matched to the frames row by row."
+        return dataclasses.replace(truth, stamps=stamps), (note,)
+    if np.array_equal(truth.stamps, truth.stamps.round()) and np.isin(truth.stamps, stamps).any():
+        return truth, ()
+    return None, (f"{path} is left out: it has times, and the images have none. Add times.txt.",)
+
+
+def _by_frame(path: Path, truth: Trajectory, stamps: _Stamps, names: Sequence[str]) -> _Truth:
+    """Poses with no times go by row or, if the images are a part of the sequence, by their numbers."""
     if truth.frames is None and len(truth) == len(stamps):
         return dataclasses.replace(truth, stamps=stamps), ()
-    numbers = [last_number(name) for name in names]
-    whole = [int(number) for number in numbers if number is not None and number < 2**31 and number % 1 == 0]
-    numbered = np.array(whole) if len(set(whole)) == len(names) else np.arange(len(names))
-    if truth.frames is not None or (len(truth) > len(names) and numbered.max() < len(truth) and whole):
+    numbers = frame_numbers(names)
+    if truth.frames is not None or (numbers and max(numbers) < len(truth)):
         rows = np.arange(len(truth)) if truth.frames is None else truth.frames
-        _, frames, poses = np.intersect1d(numbered, rows, return_indices=True)
+        _, frames, poses = np.intersect1d(numbers or np.arange(len(names)), rows, return_indices=True)
         if len(frames):
-            note = f"the {len(truth)} poses in {path} are matched to the numbers in the images' names."
+            note = f"the {len(truth)} poses in {path} are matched to the images by frame number."
             return Trajectory(truth.T_world_camera[poses], stamps[frames], notes=truth.notes), (note,)
-    return None, (
-        f"{path} is left out: its {len(truth)} poses have no times, and there are {len(names)} frames.",
-    )
+    return None, (f"{path} is left out: it has {len(truth)} poses with no times for {len(names)} frames.",)
 
 
 def _is_file_name(cell: str) -> bool:
@@ -157,15 +140,12 @@ def _spelling(cells: Sequence[str]) -> str:
     return re.sub(r"[_\- ]", "", text.lower())
 
 
-def _first_gap(names: Sequence[str]) -> str | None:
-    """The name that should follow the first run of consecutive numbers."""
-    numbers = [last_number(name) for name in names]
-    if None in numbers or any(number != int(number) for number in numbers):  # type: ignore[arg-type]
+def _first_missing(names: Sequence[str]) -> str | None:
+    """The name that would make images with consecutive numbers one more."""
+    if not (numbers := frame_numbers(names)):
         return None
-    whole = [int(number or 0) for number in numbers]
-    steps = np.diff(np.array(whole, dtype=object))
-    if len(steps) and 2 * (steps == 1).sum() < len(steps):
+    gaps = np.flatnonzero(np.diff(numbers) != 1)
+    if 2 * len(gaps) > len(numbers):
         return None
-    before = int((steps != 1).argmax()) if (steps != 1).any() else len(names) - 1
-    missing = 0 if whole[0] == 1 and names[0].startswith("0") and (steps == 1).all() else whole[before] + 1
-    return re.sub(r"\d+(?=\D*\.\w+$)", lambda old: str(missing).zfill(len(old[0])), names[before], count=1)
+    missing = numbers[gaps[0]] + 1 if len(gaps) else 0 if numbers[0] == 1 else numbers[-1] + 1
+    return re.sub(r"\d+(?=\D*\.\w+$)", lambda old: str(missing).zfill(len(old[0])), names[0], count=1)

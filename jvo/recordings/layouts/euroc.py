@@ -7,7 +7,8 @@ import numpy as np
 from jvo.recordings.calibration.reading import read_rig
 from jvo.recordings.folders import Folder
 from jvo.recordings.images import ImageFiles
-from jvo.recordings.sidecars import match_right, read_listing
+from jvo.recordings.pairing import match_right
+from jvo.recordings.sidecars import read_listing
 from jvo.recordings.source import Choices, Source
 from jvo.trajectory import Trajectory, read_trajectory
 
@@ -20,7 +21,8 @@ def read(folder: Folder, choices: Choices) -> Source:
     root = folder.path / "mav0" if (folder.path / "mav0").is_dir() else folder.path
     cameras = [root / name for name in ("cam0", "cam1") if (root / name).is_dir()]
     stamps, names = _read_camera(cameras[0])
-    rights, notes = None, ()
+    rights = None
+    notes: tuple[str, ...] = ()
     if len(cameras) == 2:
         right_stamps, right_names = _read_camera(cameras[1])
         closest, notes = match_right(str(cameras[1]), stamps, right_stamps)

@@ -6,11 +6,11 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.recordings.calibration.reading import read_rig
-from jvo.recordings.folders import Folder, check_paired, list_frames
+from jvo.recordings.folders import Folder, list_frames, list_partners
 from jvo.recordings.images import IMAGE_SUFFIXES, ImageFiles
-from jvo.recordings.sidecars import read_frame_times, rig_in, truth_by_frame
+from jvo.recordings.sidecars import read_frame_times, read_frame_truth, rig_in
 from jvo.recordings.source import Choices, Source
-from jvo.trajectory import Trajectory, read_trajectory
+from jvo.trajectory import Trajectory
 
 
 def recognises(folder: Folder) -> bool:
@@ -25,13 +25,8 @@ def read(folder: Folder, choices: Choices) -> Source:
     names = list_frames(left, IMAGE_SUFFIXES)
     times = folder.find("times.txt")
     stamps = read_frame_times(times, left, names) if times else np.arange(float(len(names)))
-    rights = None
-    if right := folder.find("image_3" if colour else "image_1"):
-        rights = ImageFiles(right, list_frames(right, IMAGE_SUFFIXES))
-        check_paired(left, names, right, rights.names)
-    truth, notes = None, ()
-    if poses := _find_poses(folder):
-        truth, notes = truth_by_frame(poses, read_trajectory(poses), stamps, names)
+    right = folder.find("image_3" if colour else "image_1")
+    truth, notes = read_frame_truth(_find_poses(folder), stamps, names, timed=times is not None)
     if truth is not None and colour:
         truth, notes = _of_colour_camera(truth, folder, notes)
     return Source(
@@ -40,7 +35,7 @@ def read(folder: Folder, choices: Choices) -> Source:
         stamps=stamps,
         timed=times is not None,
         images=ImageFiles(left, names),
-        rights=rights,
+        rights=list_partners(right, IMAGE_SUFFIXES, left, names),
         read_rig=rig_in(folder, colour=colour),
         colour_pair=colour,
         truth=truth,

@@ -1,13 +1,21 @@
-"""7-Scenes: `frame-NNNNNN.color.png`, `.depth.png` and `.pose.txt` side by side."""
+"""7-Scenes: `frame-NNNNNN.color.png`, `.depth.png` and `.pose.txt` side by side.
+
+Its Kinect was not calibrated, and depth is not registered to colour. The colour images are delivered as they
+are; depth and the poses, which are the depth camera's, are moved into the colour camera.
+"""
 
 import dataclasses
 from pathlib import Path
 
 import cv2
 import numpy as np
+from jaxtyping import UInt16
 
 from jvo.errors import UserError
-from jvo.recordings.calibration.rig import Rig, make_camera
+from jvo.geometry.camera import Camera
+from jvo.geometry.host import make_pose
+from jvo.recordings.calibration.reading import read_rig
+from jvo.recordings.calibration.rig import Rig
 from jvo.recordings.folders import Folder, check_paired, last_number
 from jvo.recordings.images import ImageFiles
 from jvo.recordings.source import Choices, Source
@@ -15,21 +23,43 @@ from jvo.trajectory import Trajectory
 from jvo.trajectory.poses import rigid_poses
 from jvo.trajectory.table import read_table
 
+DEPTH_CAMERA = Camera(fx=585.0, fy=585.0, cx=320.0, cy=240.0, width=640, height=480)  # As published.
+# Fitted so that depth edges fall on colour edges, with no use of the poses: experiments/registration.py.
+COLOUR_CAMERA = Camera(fx=528.0, fy=528.0, cx=320.0, cy=239.0, width=640, height=480)
+COLOUR_OFFSET = 0.022  # Metres to the right of the depth camera.
+_UNITS_PER_METRE = 1000.0
 _COLOUR_SUFFIXES = (".color.png", ".color.jpg")
-_ORIGIN = "the calibration of 7-Scenes"
-_DEPTH_CAMERA = make_camera(_ORIGIN, (585, 585, 320, 240), size=(640, 480))
 
 
 @dataclasses.dataclass(frozen=True)
-class _Registered(ImageFiles):
+class _RegisteredDepths(ImageFiles):
     def read(self, index: int, *, grey: bool = False) -> np.ndarray | None:
-        image = super().read(index, grey=grey)
-        assert image is not None
-        s = 525 / 585
-        M = np.array([[s, 0, 320 * (1 - s)], [0, s, 240 * (1 - s)]])
-        return cv2.warpAffine(image, M, (640, 480), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP).reshape(
-            image.shape
+        stored = super().read(index)
+        if stored is None or stored.dtype != np.uint16 or stored.shape[2] != 1:
+            return stored  # The decoder says what is wrong with it.
+        return register_depth(stored[..., 0])[..., None]
+
+
+def register_depth(millimetres: UInt16[np.ndarray, "height width"]) -> UInt16[np.ndarray, "height width"]:
+    """The depth camera's image as the colour camera would see it. The two look the same way."""
+    height, width = millimetres.shape
+    depth, colour = (camera.resized(width=width, height=height) for camera in (DEPTH_CAMERA, COLOUR_CAMERA))
+    from_rows = np.rint((np.arange(height) - colour.cy) * depth.fy / colour.fy + depth.cy).astype(np.intp)
+    rows = np.flatnonzero((from_rows >= 0) & (from_rows < height))
+    _, z = cv2.threshold(millimetres[from_rows[rows]], 65534, 0, cv2.THRESH_TOZERO_INV)
+    at_infinity = (np.arange(width) - depth.cx) * colour.fx / depth.fx + colour.cx + 0.5  # Rounds, below.
+    with np.errstate(divide="ignore"):
+        columns = (
+            at_infinity.astype(np.float32) - np.float32(colour.fx * COLOUR_OFFSET * _UNITS_PER_METRE) / z
         )
+    # What has no reading or leaves the image lands in column 0, which the depth camera does not see.
+    targets = np.maximum(columns, 0, out=columns).astype(np.intp)
+    targets += rows[:, None] * width
+    registered = np.zeros((height, width), np.uint16)
+    # Nearer points move further left, so of two that meet the later is in front: no z-buffer is needed.
+    registered.reshape(-1)[targets.ravel()] = z.ravel()
+    registered[:, 0] = 0
+    return registered
 
 
 def recognises(folder: Folder) -> bool:
@@ -43,20 +73,32 @@ def read(folder: Folder, choices: Choices) -> Source:
         raise UserError(
             f"{folder.path}: each colour image needs its own number, as in frame-000000.color.png."
         )
-    stamps = np.array(numbers, float)
     if depth_names := folder.files((".depth.png",)):
         check_paired(folder.path, names, folder.path, depth_names)
+    rig, truth, depth_files = _other_camera(folder.path), _read_truth(folder), ImageFiles
+    if rig is None:
+        note = "depth and the ground truth are moved from the depth camera into the colour camera."
+        rig = Rig(origin="the colour camera of 7-Scenes", left=COLOUR_CAMERA, notes=(note,))
+        truth = truth and truth.of_frame(make_pose(np.eye(3), np.array([COLOUR_OFFSET, 0.0, 0.0])))
+        depth_files = _RegisteredDepths
     return Source(
         path=folder.path,
         layout="7-Scenes",
-        stamps=stamps,
+        stamps=np.array(numbers, float),
         timed=False,
-        images=_Registered(folder.path, names),
-        depths=ImageFiles(folder.path, depth_names) if depth_names else None,
-        read_rig=lambda: Rig(origin=_ORIGIN, left=_DEPTH_CAMERA),
-        depth_scale=1000.0,
-        truth=_read_truth(folder),
+        images=ImageFiles(folder.path, names),
+        depths=depth_files(folder.path, depth_names) if depth_names else None,
+        read_rig=lambda: rig,
+        depth_scale=_UNITS_PER_METRE,
+        truth=truth,
     )
+
+
+def _other_camera(sequence: Path) -> Rig | None:
+    """3DMatch keeps other data sets in this layout. Theirs is registered, and has its own camera."""
+    files = [place / "camera-intrinsics.txt" for place in (sequence, sequence.resolve().parent)]
+    rig = next((read_rig([file]) for file in files if file.is_file()), None)
+    return rig if rig and rig.left.fx != DEPTH_CAMERA.fx else None
 
 
 def _read_truth(folder: Folder) -> Trajectory | None:
@@ -67,9 +109,7 @@ def _read_truth(folder: Folder) -> Trajectory | None:
     if not names:
         return None
     T = rigid_poses(np.array([matrices[name] for name in names]), lambda row: str(folder.path / names[row]))
-    return Trajectory(
-        T, np.array([last_number(name) for name in names], float), notes=("a pose file a frame",)
-    )
+    return Trajectory(T, np.array([last_number(name) for name in names], float))
 
 
 def _read_matrix(path: Path) -> np.ndarray | None:

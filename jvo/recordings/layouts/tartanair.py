@@ -7,11 +7,10 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.recordings.calibration.rig import Rig, make_camera
-from jvo.recordings.folders import Folder, check_paired, list_frames
+from jvo.recordings.folders import Folder, list_frames, list_partners
 from jvo.recordings.images import DEPTH_SUFFIXES, IMAGE_SUFFIXES, ImageFiles
-from jvo.recordings.sidecars import rig_in, truth_by_frame
+from jvo.recordings.sidecars import read_frame_truth, rig_in
 from jvo.recordings.source import Choices, Source
-from jvo.trajectory import read_trajectory
 
 _BASELINE = 0.25
 _SKY_METRES = 5000.0  # The sky is a dome some ten kilometres away.
@@ -56,16 +55,9 @@ def read(folder: Folder, choices: Choices) -> Source:
     left = folder.require(f"image_{edition.left}", "the images")
     names = list_frames(left, IMAGE_SUFFIXES)
     stamps = np.arange(float(len(names)))
-    depths = rights = None
-    if depth := folder.find(f"depth_{edition.left}"):
-        depths = _Depths(depth, list_frames(depth, DEPTH_SUFFIXES))
-        check_paired(left, names, depth, depths.names)
-    if right := folder.find(f"image_{edition.right}"):
-        rights = ImageFiles(right, list_frames(right, IMAGE_SUFFIXES))
-        check_paired(left, names, right, rights.names)
-    truth, notes = None, ()
-    if poses := folder.find(f"pose_{edition.left}.txt"):
-        truth, notes = truth_by_frame(poses, read_trajectory(poses, format="tartanair"), stamps, names)
+    depths = list_partners(folder.find(f"depth_{edition.left}"), DEPTH_SUFFIXES, left, names)
+    poses = folder.find(f"pose_{edition.left}.txt")
+    truth, notes = read_frame_truth(poses, stamps, names, timed=False, format="tartanair")
     origin = f"{edition.name}'s published calibration"
     camera = make_camera(origin, (320, 320, 320, edition.height / 2), size=(640, edition.height))
     return Source(
@@ -74,8 +66,8 @@ def read(folder: Folder, choices: Choices) -> Source:
         stamps=stamps,
         timed=False,
         images=ImageFiles(left, names),
-        depths=depths,
-        rights=rights,
+        depths=depths and _Depths(depths.folder, depths.names),
+        rights=list_partners(folder.find(f"image_{edition.right}"), IMAGE_SUFFIXES, left, names),
         read_rig=lambda: rig_in(folder)() or Rig(origin=origin, left=camera).with_baseline(_BASELINE),
         truth=truth,
         notes=notes,

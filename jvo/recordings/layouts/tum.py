@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from jvo.errors import UserError
 from jvo.files import read_text
 from jvo.recordings.calibration.rig import Rig, make_camera
 from jvo.recordings.folders import Folder
 from jvo.recordings.images import ImageFiles
-from jvo.recordings.sidecars import match_depth, read_depth_scale, read_listing, rig_in
+from jvo.recordings.pairing import match_depth
+from jvo.recordings.sidecars import read_depth_scale, read_listing, rig_in
 from jvo.recordings.source import Choices, Source
 from jvo.trajectory import read_trajectory
 from jvo.trajectory.table import LIMIT_BYTES
@@ -75,11 +75,6 @@ def _read_lists(
         depth_listing = folder.require("depth.txt", "the time and the file of each depth image")
         depth = read_listing(depth_listing, folder.path)
     closest, notes = match_depth(str(depth_listing), stamps, depth[0])
-    if (closest < 0).all():
-        raise UserError(
-            f"{depth_listing}: its depth runs from {depth[0][0]:.3f} to {depth[0][-1]:.3f} s and meets no "
-            f"image, from {stamps[0]:.3f} to {stamps[-1]:.3f} s, within 0.02 s. Put both on one clock."
-        )
     depth_names = [depth[1][index] if index >= 0 else None for index in closest]
     return stamps, ImageFiles(folder.path, names), ImageFiles(folder.path, depth_names), notes
 

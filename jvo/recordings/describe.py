@@ -1,0 +1,82 @@
+"""What `jvo info` says of a recording."""
+
+import numpy as np
+
+from jvo.recordings.decoder import DepthScaleError
+from jvo.recordings.recording import Recording
+from jvo.recordings.sidecars import ACTIONS
+from jvo.trajectory.poses import path_distances
+
+_SAMPLED_FRAMES = 9
+_USUAL_DEPTH_METRES = (0.2, 100.0)
+
+
+def describe_recording(recording: Recording) -> list[tuple[str, str]]:
+    """Names and values. A few frames across the recording are decoded, which also checks them."""
+    indices = np.unique(np.linspace(0, len(recording) - 1, _SAMPLED_FRAMES).astype(int)).tolist()
+    width, height = recording.size
+    rows = [
+        ("layout", recording.layout),
+        ("frames", str(len(recording))),
+        ("rate", _rate(recording)),
+        ("size", f"{width}x{height}, {'grey' if recording.channels == 1 else 'colour'}"),
+        ("camera", _camera(recording)),
+        ("baseline", _baseline(recording)),
+        ("depth", _depth(recording, indices)),
+        ("ground truth", _truth(recording)),
+    ]
+    if recording.actions is not None:
+        counts = np.bincount(recording.actions, minlength=len(ACTIONS))
+        rows.append(("actions", ", ".join(f"{n} {name}" for n, name in zip(counts, ACTIONS, strict=True))))
+    return rows + [("note", note) for note in recording.notes]
+
+
+def _rate(recording: Recording) -> str:
+    if not recording.timed:
+        return "unknown: the stamps are frame numbers"
+    steps = np.diff(recording.stamps)
+    if not len(steps):
+        return "unknown: there is one frame"
+    gap = f"; the longest gap is {steps.max():.3g} s" if steps.max() > 2.5 * np.median(steps) else ""
+    return f"{1 / steps.mean():.4g} Hz over {steps.sum():.2f} s{gap}"
+
+
+def _camera(recording: Recording) -> str:
+    if (camera := recording.camera) is None:
+        return "unknown: give --calib FILE or --fov DEGREES"
+    fov_deg = np.degrees(2 * np.arctan(camera.width / 2 / camera.fx))
+    return (
+        f"fx {camera.fx:g}, fy {camera.fy:g}, cx {camera.cx:g}, cy {camera.cy:g}; {fov_deg:.0f} degrees wide"
+    )
+
+
+def _baseline(recording: Recording) -> str:
+    if not recording.has_right:
+        return "none: there is one camera"
+    return f"{recording.baseline:.4f} m" if recording.baseline else "unknown: give --baseline METRES"
+
+
+def _depth(recording: Recording, indices: list[int]) -> str:
+    try:
+        depths = [recording.frame(index).depth for index in indices]
+    except DepthScaleError as error:
+        return f"unit unknown. {error}"
+    if not recording.has_depth:
+        return "none"
+    sampled = np.array([depth[::2, ::2] for depth in depths if depth is not None])
+    if not sampled.any():
+        return f"no readings in the {len(indices)} frames sampled"
+    median = float(np.median(sampled[sampled > 0]))
+    doubt = "" if _USUAL_DEPTH_METRES[0] < median < _USUAL_DEPTH_METRES[1] else "; check --depth-scale"
+    return f"median {median:.3f} m; {np.mean(sampled > 0):.0%} of pixels have a reading{doubt}"
+
+
+def _truth(recording: Recording) -> str:
+    if recording.truth is None or recording.truth.stamps is None:
+        return "none"
+    T_world_camera, valid = recording.true_poses()
+    covered = f"{len(recording.truth)} poses, which cover {valid.sum()} of the {len(recording)} frames"
+    if valid.any():
+        return f"{covered}; a path of {path_distances(T_world_camera[valid, :3, 3])[-1]:.2f} m"
+    spans = [f"{stamps[0]:.3f} to {stamps[-1]:.3f}" for stamps in (recording.truth.stamps, recording.stamps)]
+    return f"{covered}: they run from {spans[0]}, and the frames from {spans[1]}"
