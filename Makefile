@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PEERS := .venv/peers
 
-.PHONY: install quickstart test lint lock
+.PHONY: install peers quickstart test lint lock
 
 install: $(INSTALLED)
 
@@ -21,10 +22,19 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+# The peers that the tests and benchmarks compare with. They stay out of the lock file, because PyTorch is
+# large and has a build for each kind of machine; timm's ResNets need none of its other dependencies.
+peers: $(PEERS)
+
+$(PEERS): | $(INSTALLED)
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(BIN)/python -m pip install --quiet --no-deps timm==1.0.32
+	touch $@
+
+test: lint peers
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Run this after a change to the dependencies in pyproject.toml.
 lock:
 	$(BIN)/uv pip compile --quiet pyproject.toml --universal --python-version 3.11 --group dev \
-		--extra rosbags --extra rerun --no-header --no-annotate --output-file requirements.lock
+		--extra rosbags --extra rerun --extra hub --no-header --no-annotate --output-file requirements.lock

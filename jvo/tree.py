@@ -125,8 +125,8 @@ def leaves_by_path(tree: Tree) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in named}
 
 
-def num_parameters(params: Tree, level: int = 0) -> int | dict[Any, Any]:
-    """How many numbers a tree holds: in all, or for each entry down to `level` levels of dicts."""
+def num_parameters(params: Tree, level: int = 0) -> Any:
+    """How many numbers a tree holds: an integer, or nested dicts of them down to `level` levels."""
     if level > 0 and isinstance(params, Mapping):
         return {key: num_parameters(child, level - 1) for key, child in params.items()}
     return sum(math.prod(np.shape(leaf)) for leaf in jax.tree.leaves(params))

@@ -8,8 +8,8 @@ task:
   model: {network: matcher, warps: 2}
   loss: {penalty: absolute}
 train:
-  steps: 600
+  steps: 1500
   batch_size: 16
-  evaluate_every: 200
-  checkpoint_every: 200
+  evaluate_every: 500
+  checkpoint_every: 500
   optimizer: {learning_rate: 3e-3, warmup: 30, schedule: cosine, clip_norm: 1}

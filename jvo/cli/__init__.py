@@ -5,6 +5,7 @@ A command's module imports its heavy dependencies inside `run`, so that `--help`
 
 import argparse
 import importlib
+import keyword
 import os
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ COMMANDS = {
     "eval": "Score trajectories against a reference.",
     "info": "Describe a recording, a trajectory, a run or the devices.",
     "convert": "Rewrite a trajectory in another format or frame.",
+    "import": "Turn PyTorch weights into a run.",
 }
 
 
@@ -59,7 +61,7 @@ def _dispatch(argv: list[str]) -> None:
     name = "train" if argv[0].startswith("-") or "=" in argv[0] else argv.pop(0)
     if name not in COMMANDS:
         raise UserError(f"there is no command '{name}'. {suggest(name, COMMANDS)}")
-    command = importlib.import_module(f"jvo.cli.{name}")
+    command = importlib.import_module(f"jvo.cli.{name}{'_' * keyword.iskeyword(name)}")
     parser = _Parser(prog=f"jvo {name}", description=COMMANDS[name], allow_abbrev=False)
     command.add_arguments(parser)
     command.run(parser.parse_intermixed_args(argv))

@@ -7,10 +7,23 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jvo.training import Results
+    from jvo.training import Results, RunConfig, Task
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config", type=Path, required=True, metavar="FILE", help="such as configs/pairs/rooms.yaml"
+    )
+
+
+def experiment_from_flags(arguments: argparse.Namespace) -> tuple["Task", "RunConfig"]:
+    from jvo.tasks import load_experiment
+
+    return load_experiment(arguments.config, arguments.overrides)
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +47,7 @@ def print_scores(results: "Results") -> None:
 
 @contextlib.contextmanager
 def never_hanging_at_exit() -> Iterator[None]:
-    """JAX waits at exit for its devices and its peers, and after a stall or one host's error they never come."""
+    """At exit JAX waits for its devices and peers, which after a stall or one host's error never come."""
     import jax
 
     from jvo.errors import JvoError

@@ -55,7 +55,7 @@ def _find_function(name: str) -> Callable[[Any], Task]:
     module, _, function = _BUILT_IN.get(name, name).partition(":")
     if not all(part.isidentifier() for part in (*module.split("."), function)):
         raise UserError(
-            f"task.name: there is no task '{name}'. {suggest(name, _BUILT_IN)} Or give package.module:function."
+            f"task.name: '{name}' is no task, and no package.module:function. {suggest(name, _BUILT_IN)}"
         )
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # As `python -m jvo.main` does, so that `jvo` is the same program.

@@ -17,6 +17,7 @@ __all__ = [
     "StepEvent",
     "Task",
     "TrainConfig",
+    "import_run",
     "load_predictor",
     "train",
 ]
@@ -25,6 +26,7 @@ __getattr__ = lazy_exports(
     {
         "callbacks": ["Callback", "EvaluationEvent", "StepEvent"],
         "config": ["OptimizerConfig", "RunConfig", "TrainConfig"],
+        "importing": ["import_run"],
         "loop": ["DivergedError"],
         "predictor": ["Predictor"],
         "task": ["Aux", "Context", "Request", "Results", "Task"],

@@ -37,7 +37,10 @@ def save(run: Path, state: TrainState, progress: Progress) -> Callable[[], None]
         "nesting": to_plain(jax.tree.unflatten(jax.tree.structure(weights), arrays["weights"])),
     }
     # Copies, because the next step reuses the state's memory.
-    parts = {"record": record, **jax.tree.map(np.array, arrays)}
+    parts = {
+        "record": record,
+        **{name: jax.tree.map(np.array, part) for name, part in arrays.items() if part},
+    }
     return ocp.save_checkpointables_async(_path(run, progress.step), parts).result
 
 
@@ -54,7 +57,7 @@ def find(run: Path, name: str | int) -> int:
     if name in ("latest", "best"):
         best = load_progress(run, steps[-1]).best_step if name == "best" else None
         return best if best in steps else steps[-1]  # type: ignore[return-value]
-    if str(name).lstrip("0") not in map(str, steps):
+    if str(name) not in map(str, steps):
         raise UserError(
             f"{run}: has no checkpoint '{name}'. Choose best, latest or one of the steps {steps}."
         )

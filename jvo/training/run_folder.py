@@ -65,7 +65,11 @@ def check_config(run: Path, config: Mapping[str, Any]) -> None:
 
 
 def check_resumable(run: Path, step: int) -> None:
-    """Refuses to train a second time over results whose checkpoint was not kept."""
+    """Refuses to train over imported weights, or over results whose checkpoint was not kept."""
+    if 0 in saved_steps(run):
+        raise UserError(
+            f"{run}: holds imported weights. To fine-tune, name it in train.init_from, with another `out`."
+        )
     if (run / RESULTS).exists() and (finished := _read_json(run / RESULTS).get("step", 0)) > step:
         raise UserError(
             f"{run}: finished at step {finished}, and kept no checkpoint of it. To train, {_RESTART_ADVICE}."

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 from jaxtyping import Bool, Float, Int, Key
@@ -72,5 +73,9 @@ class Task(NamedTuple):
     evaluate: Callable[["Predictor", str], Results] | None = None
     # What `jvo predict` does. It returns the files written.
     predict_files: Callable[["Predictor", Request], list[Path]] | None = None
+    # On the host, once, after `init` in a new run: the place to bring in a pretrained backbone.
+    load_pretrained: Callable[[Params, ModelState], tuple[Params, ModelState]] | None = None
+    # What `jvo import` does: the whole model from PyTorch's tensors, with no data at hand.
+    import_weights: Callable[[Mapping[str, np.ndarray]], tuple[Params, ModelState]] | None = None
     # The `task` section of the run's config.yaml, as a dataclass or a dict.
     config: Any = None

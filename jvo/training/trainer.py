@@ -103,11 +103,10 @@ def _open(
     if moved := stack.enter_context(run_folder.claim(run, restart=restart)):
         say(f"The earlier run is now in {moved}")
     run_folder.check_config(run, plain)
-    if checkpoint in (None, "latest"):
-        step = max(run_folder.saved_steps(run), default=0)
+    named = checkpoint not in (None, "latest")
+    step = checkpoints.find(run, checkpoint) if named else max(run_folder.saved_steps(run), default=0)  # type: ignore[arg-type]
+    if not (named and step):
         run_folder.check_resumable(run, step)
-    else:
-        step = checkpoints.find(run, checkpoint)
     if step > plan.steps:
         raise UserError(
             f"{run}: is at step {step}, past train.steps ({plan.steps}). Raise that, or choose another `out`."
@@ -129,6 +128,10 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
         weights = checkpoints.load_like(source, checkpoints.find(source, "best"), "weights", weights)
     else:
         weights = init(key, batch)
+        if task.load_pretrained:
+            weights["params"], weights["model_state"] = task.load_pretrained(
+                weights["params"], weights["model_state"]
+            )
     opt_state = jax.jit(recipe.optimizer.init)(trainable(weights["params"], recipe.frozen))
     if step:
         opt_state = checkpoints.load_like(config.out, step, "optimizer", opt_state)

@@ -85,7 +85,7 @@ def _parts(entry: RecordingConfig, held_out: float, gap: int) -> list[_Part]:
     posed = np.flatnonzero(recording.select(entry.start, entry.stop).true_poses()[1]) + (entry.start or 0)
     if len(posed) <= gap:
         raise UserError(
-            f"{entry.path}: its ground truth covers {len(posed)} frames, too few for a pair. Compare their times."
+            f"{entry.path}: its truth covers {len(posed)} frames, too few for a pair. Compare the times."
         )
     frames = range(len(recording))[entry.start : entry.stop]
     count = 0 if entry.split else round(held_out * len(posed))

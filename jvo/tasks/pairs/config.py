@@ -80,7 +80,7 @@ class PairsConfig:
     held_out: Annotated[float, Interval(gt=0, lt=1)] = 0.2
     gaps: tuple[Count, ...] = (1,)
     rooms: RoomsConfig = RoomsConfig()
-    robot: Robot = Robot()
+    robot: Robot = dataclasses.field(default_factory=Robot)
     width: _Side = 320
     height: _Side = 180
     cache_megabytes: Index = 512

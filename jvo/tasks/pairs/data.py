@@ -64,7 +64,7 @@ class PairData:
             inputs.add("intrinsics")
             if name := next((clip.name for clip in clips if clip.camera is None), None):
                 raise UserError(
-                    f"{name}: has no calibration. Put a calib.txt in it, or list it as {{path: ..., fov_deg: ...}}."
+                    f"{name}: has no calibration. Add a calib.txt, or list it as {{path: P, fov_deg: 70}}."
                 )
         return frozenset(inputs)
 

@@ -25,7 +25,7 @@ def motion_errors(motion: Motion, estimate: Vector, label: Vector) -> _Terms:
 def pose_loss(
     config: LossConfig, motion: Motion, estimates: list[Estimate], pair: Pair
 ) -> tuple[Float[Array, " b"], _Terms]:
-    """The weighted loss, and its unweighted terms, each a mean over the passes, with the last pass's errors."""
+    """The weighted loss; and its unweighted terms, each a mean over the passes, with the final errors."""
     assert pair.T_source_target is not None and pair.T_source_target.ndim == 3
     label, vectors = motion.to_vector(pair.T_source_target), jnp.stack([e.vector for e in estimates])
     penalty = jnp.square if config.penalty == "square" else jnp.abs

@@ -61,7 +61,7 @@ def _prepare(recording: Recording, config: PairsConfig, inputs: Collection[str])
     }
     if missing := [OPTIONAL_INPUTS[name] for name in inputs if not has[name]]:
         raise UserError(
-            f"{recording.path}: this run's model needs {' and '.join(missing)}. Add that, or train one without."
+            f"{recording.path}: this run's model needs {' and '.join(missing)}. Add that, or retrain."
         )
     if len(recording) < 2:
         raise UserError(f"{recording.path}: has one frame, and a motion needs two. Give more frames.")

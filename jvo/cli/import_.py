@@ -1,0 +1,25 @@
+"""`jvo import`."""
+
+import argparse
+from pathlib import Path
+
+from jvo.cli.run_flags import add_config, add_overrides, experiment_from_flags
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "weights", type=Path, metavar="FILE", help="a PyTorch state_dict or a .safetensors file"
+    )
+    add_config(parser)
+    add_overrides(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="the new run's folder")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import dataclasses
+
+    from jvo.training import import_run
+
+    task, config = experiment_from_flags(arguments)
+    import_run(task, dataclasses.replace(config, out=arguments.out), arguments.weights)
+    print(arguments.out)
