@@ -8,7 +8,7 @@ import numpy as np
 from jvo.cli.recording_flags import add_recording_flags, given_recording_flags, open_from_flags
 from jvo.errors import UserError
 from jvo.recordings.kinds import is_recording_file
-from jvo.trajectory import read_trajectory
+from jvo.trajectory import Trajectory, read_trajectory
 from jvo.trajectory.poses import path_distances
 
 _Rows = list[tuple[str, str]]
@@ -35,9 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _describe(path: Path | None, arguments: argparse.Namespace) -> _Rows:
     if path is not None and _is_recording(path):
-        from jvo.recordings.describe import describe_recording
-
-        return describe_recording(open_from_flags(path, arguments))
+        return _describe_recording(path, arguments)
     if flags := given_recording_flags(arguments):
         raise UserError(f"{flags[0]} is for a recording. Give one, or leave it out.")
     if path is None:
@@ -48,7 +46,7 @@ def _describe(path: Path | None, arguments: argparse.Namespace) -> _Rows:
         from jvo.training.run_folder import describe_run
 
         return describe_run(path)
-    return _describe_trajectory(path / "trajectory.txt" if path.is_dir() else path)
+    return _describe_trajectory(read_trajectory(path / "trajectory.txt" if path.is_dir() else path))
 
 
 def _is_recording(path: Path) -> bool:
@@ -64,8 +62,21 @@ def _is_recording(path: Path) -> bool:
         return b"\0" in file.read(1024)
 
 
-def _describe_trajectory(path: Path) -> _Rows:
-    trajectory = read_trajectory(path)
+def _describe_recording(path: Path, arguments: argparse.Namespace) -> _Rows:
+    from jvo.recordings.bags import read_bag_trajectory
+    from jvo.recordings.bags.cameras import NoImagesError
+    from jvo.recordings.describe import describe_recording
+
+    try:
+        return describe_recording(open_from_flags(path, arguments))
+    except NoImagesError as no_images:
+        try:
+            return _describe_trajectory(read_bag_trajectory(path, arguments.truth_topic))
+        except UserError as no_poses:
+            raise UserError(f"{no_images} For a trajectory (--truth-topic): {no_poses}") from no_poses
+
+
+def _describe_trajectory(trajectory: Trajectory) -> _Rows:
     extent = " x ".join(f"{side:.3f}" for side in np.ptp(trajectory.positions, axis=0))
     rows = [("format", "; ".join(trajectory.notes)), ("poses", str(len(trajectory)))]
     if (stamps := trajectory.stamps) is not None:

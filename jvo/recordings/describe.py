@@ -60,6 +60,8 @@ def _depth(recording: Recording, indices: list[int]) -> str:
     try:
         depths = [recording.frame(index).depth for index in indices]
     except DepthScaleError as error:
+        for index in indices:  # The images still get their check.
+            recording.decoding(depth=False).frame(index)
         return f"unit unknown. {error}"
     if not recording.has_depth:
         return "none"

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -20,11 +20,14 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.names: list[str] = []
+        self._others: set[str] = set()  # Folders, broken links and the like.
         try:
             with os.scandir(path) as entries:
                 for entry in entries:
                     if not entry.name.startswith("."):
                         self.names.append(entry.name)
+                        if not entry.is_file():
+                            self._others.add(entry.name)
                     if len(self.names) > MAX_FILES:
                         raise UserError(f"{path}: is over the limit of {MAX_FILES:,} files. Split it.")
         except OSError as error:
@@ -44,16 +47,29 @@ class Folder:
 
     def files(self, suffixes: tuple[str, ...]) -> list[str]:
         """The names with these endings, in numeric order."""
-        names = [name for name in self.names if name.lower().endswith(suffixes)]
-        if all(_DECIMAL.fullmatch(_stem(name)) for name in names):  # Times: 1.25 comes before 1.5.
-            return sorted(names, key=lambda name: (Decimal(_stem(name)), name))
-        return sorted(names, key=_natural_key)
+        names = {name for name in self.names if name.lower().endswith(suffixes)}
+        for name in sorted(names & self._others):
+            if not (self.path / name).is_dir():
+                raise UserError(f"{self.path / name}: is a broken link, or not a file. Restore or remove it.")
+        return in_numeric_order(names - self._others)
+
+
+def in_numeric_order(names: Collection[str]) -> list[str]:
+    if all(_DECIMAL.fullmatch(_stem(name)) for name in names):  # Times: 1.25 comes before 1.5.
+        return sorted(names, key=lambda name: (Decimal(_stem(name)), name))
+    return sorted(names, key=_natural_key)
 
 
 def last_number(name: str) -> Decimal | None:
     """The frame number or the time in a file's name."""
     numbers = _DECIMAL.findall(_stem(name))
     return Decimal(numbers[-1]) if numbers else None
+
+
+def renumbered(name: str, number: object) -> str:
+    """The name of a file like this one with another number, padded alike."""
+    old = list(_DECIMAL.finditer(_stem(name)))[-1]
+    return name[: old.start()] + str(number).zfill(len(old[0])) + name[old.end() :]
 
 
 def frame_numbers(names: Sequence[str]) -> list[int] | None:
@@ -90,12 +106,17 @@ def check_paired(folder: Path, names: Sequence[str], other: Path, other_names: S
     numbers, other_numbers = set(map(last_number, names)), set(map(last_number, other_names))
     numbered_alike = 2 * len(numbers & other_numbers) >= min(len(numbers), len(other_numbers))
     if numbered_alike and numbers != other_numbers:
-        for here, there, files, known in (
-            (folder, other, names, other_numbers),
-            (other, folder, other_names, numbers),
+        for here, there, files, known, pattern in (
+            (folder, other, names, other_numbers, other_names[0]),
+            (other, folder, other_names, numbers, names[0]),
         ):
             if lone := next((name for name in files if last_number(name) not in known), None):
-                raise UserError(f"{there}: has no file to go with {here / lone}. Add it, or remove that one.")
+                if None in numbers | other_numbers:
+                    raise UserError(f"{there}: has no file to go with {here / lone}. Remove any stray image.")
+                raise UserError(
+                    f"{there / renumbered(pattern, last_number(lone))}: is missing, but {here / lone} is "
+                    "there. Restore the one, or remove the other."
+                )
     if len(names) != len(other_names):
         raise UserError(
             f"{folder}: has {len(names)} images, but {other} has {len(other_names)}. Each frame needs one in "

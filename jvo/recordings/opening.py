@@ -22,6 +22,7 @@ from jvo.trajectory import Trajectory
 
 _FLIP_Y = np.diag([1.0, -1.0, 1.0, 1.0])
 _WHITE_SAMPLES = 8
+_WIDEST_USUAL_BASELINE = 2.0
 
 
 def open_recording(
@@ -68,6 +69,7 @@ def open_recording(
         truth = truth.of_frame(make_pose(left.R_raw_pinhole, np.zeros(3)))
     if depth_scale is None and rig and rig.depth_scale:
         source = dataclasses.replace(source, depth_scale=rig.depth_scale)
+    baseline = (baseline or (rig.baseline if rig else None)) if stereo else None
     white = _white(source, first)
     return Recording(
         path=source.path,
@@ -75,12 +77,18 @@ def open_recording(
         size=size,
         channels=1 if first.shape[2] == 1 else 3,
         camera=left.pinhole if left else None,
-        baseline=(baseline or (rig.baseline if rig else None)) if stereo else None,
+        baseline=baseline,
         has_depth=source.depths is not None,
         has_right=stereo,
         timed=source.timed,
         truth=truth,
-        notes=(*source.notes, *(rig.notes if rig else ()), *flip_notes, *_view_notes(left, right)),
+        notes=(
+            *source.notes,
+            *(rig.notes if rig else ()),
+            *flip_notes,
+            *_baseline_notes(baseline),
+            *_view_notes(left, right),
+        ),
         _decoder=Decoder(
             source=source, size=size, white=white, depth_scale=depth_scale, left_view=left, right_view=right
         ),
@@ -149,6 +157,13 @@ def _white(source: Source, first: np.ndarray) -> float:
         return 255.0
     indices = np.unique(np.linspace(0, len(source.stamps) - 1, _WHITE_SAMPLES).astype(int))
     return max(white_level(image) for index in indices if (image := source.images.read(index)) is not None)
+
+
+def _baseline_notes(baseline: float | None) -> tuple[str, ...]:
+    """OpenCV gives a pair's translation in the units of the calibration board."""
+    if baseline is None or baseline < _WIDEST_USUAL_BASELINE:
+        return ()
+    return (f"the baseline is {baseline:g}, taken as metres. If that is wrong, give --baseline in metres.",)
 
 
 def _view_notes(left: View | None, right: View | None) -> tuple[str, ...]:

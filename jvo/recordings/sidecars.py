@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from jvo.errors import UserError, suggest
 from jvo.recordings.calibration.reading import read_rig
 from jvo.recordings.calibration.rig import Rig
-from jvo.recordings.folders import Folder, check_present, frame_numbers
+from jvo.recordings.folders import Folder, check_present, frame_numbers, renumbered
 from jvo.recordings.images import IMAGE_SUFFIXES
 from jvo.trajectory import Trajectory, read_trajectory
 from jvo.trajectory.table import is_number, read_table
@@ -70,7 +70,7 @@ def read_frame_times(path: Path, folder: Path, names: Sequence[str]) -> _Stamps:
 
 def read_actions(path: Path, frames: int) -> Int[np.ndarray, " frames-1"]:
     """Row i leads from frame i to frame i + 1. A row for the last frame, which leads nowhere, is dropped."""
-    table = read_table(path, lambda cells: is_number(cells[0]) or _spelling(cells) in _ACTION_NUMBERS)
+    table = read_table(path, _is_action_row)
     rows = list(table.rows())
     if len(rows) not in (frames - 1, frames):
         raise UserError(
@@ -133,6 +133,13 @@ def _is_file_name(cell: str) -> bool:
     return cell.lower().endswith((*IMAGE_SUFFIXES, ".npy"))
 
 
+def _is_action_row(cells: Sequence[str]) -> bool:
+    """A misspelt first action must not pass for a header, which would shift the rest by a frame."""
+    spelling = _spelling(cells)
+    is_word = len(cells) == 1 and not re.search("action|command| ", cells[0].lower())
+    return is_number(cells[0]) or spelling in _ACTION_NUMBERS or is_word
+
+
 def _spelling(cells: Sequence[str]) -> str:
     text = "".join(cells)
     if len(cells) == 1 and is_number(text):
@@ -148,4 +155,4 @@ def _first_missing(names: Sequence[str]) -> str | None:
     if 2 * len(gaps) > len(numbers):
         return None
     missing = numbers[gaps[0]] + 1 if len(gaps) else 0 if numbers[0] == 1 else numbers[-1] + 1
-    return re.sub(r"\d+(?=\D*\.\w+$)", lambda old: str(missing).zfill(len(old[0])), names[0], count=1)
+    return renumbered(names[0], missing)

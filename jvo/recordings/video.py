@@ -22,7 +22,16 @@ _ADVICE = "Copy the file again, or mend it with 'ffmpeg -i IN OUT.mp4'."
 
 def read_video(path: Path) -> Source:
     video = Video(path)
-    return Source(path=path, layout=f"video ({video.codec})", stamps=video.stamps, images=video)
+    return Source(
+        path=path, layout=f"video ({video.codec})", stamps=video.stamps, images=video, notes=video.notes
+    )
+
+
+def _decoded(container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    """The frames from the container's position on, without the half packet that ends a cut file."""
+    for packet in container.demux(stream):
+        if not packet.is_corrupt:
+            yield from packet.decode()
 
 
 class Video:
@@ -33,10 +42,11 @@ class Video:
         with self._reporting(str(path)):
             self._open()
             self.codec: str = self._stream.codec_context.name
-            self._pts, self._key_indices = self._index_packets()
+            self._pts, self._key_indices, self.notes = self._index_packets()
             self._open()
             checked = [frame.pts for frame in itertools.islice(self._frames, _FRAMES_CHECKED)]
             self._seekable = bool(checked) and checked == self._pts[:_FRAMES_CHECKED].tolist()
+            self._seekable &= self._container.format.name != "mpeg"  # It guesses times after a seek.
             if self._seekable:
                 self.stamps = self._pts * float(self._stream.time_base or 1)
             else:  # A bare stream or an AVI with reordered frames has only a rate, and has to be counted.
@@ -71,19 +81,23 @@ class Video:
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise UserError(f"{self._path}: has no video in it. Check that it is the right file.")
-        self._stream, self._frames = stream, self._container.decode(stream)
+        self._stream, self._frames = stream, _decoded(self._container, stream)
         self._next: int | None = 0  # The index that `_frames` gives next.
 
-    def _index_packets(self) -> tuple[np.ndarray, np.ndarray]:
-        """The frames' times in order, and which are key frames. Nothing is decoded."""
-        shown, keys = [], []
+    def _index_packets(self) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+        """The frames' times in order, which are key frames, and notes. Nothing is decoded."""
+        shown, keys, count = [], [], 0
         for packet in self._container.demux(self._stream):
-            if packet.pts is not None and packet.size:
+            count += bool(packet.size)
+            if packet.pts is not None and packet.size and not packet.is_corrupt:
                 keys += [packet.pts] * packet.is_keyframe
                 if keys and packet.pts >= keys[0] and not packet.is_discard:
                     shown.append(packet.pts)
         pts = np.unique(np.array(shown, np.int64))
-        return pts, np.unique(np.searchsorted(pts, [*pts[:1], *keys]))
+        # Only MP4 states its count reliably: AVI's includes the frames that were dropped.
+        stated = self._stream.frames if "mp4" in self._container.format.name else 0
+        note = f"{self._path} seems cut short: it lists {stated} frames, and holds {len(pts)}."
+        return pts, np.unique(np.searchsorted(pts, [*pts[:1], *keys])), (note,) if count < stated else ()
 
     def _decode(self, index: int) -> av.VideoFrame:
         key = int(np.searchsorted(self._key_indices, index, side="right")) - 1
@@ -95,7 +109,7 @@ class Video:
         for start in self._key_indices[max(key - 1, 0) : key + 1][::-1].tolist():
             if frame is None and start > 0:
                 self._container.seek(int(self._pts[start]), stream=self._stream)
-                self._frames = self._container.decode(self._stream)
+                self._frames = _decoded(self._container, self._stream)
                 frame = self._advance(start, index)
         if frame is None:
             self._open()

@@ -24,6 +24,10 @@ _READ_ON_MESSAGES = 8  # A frame no further ahead than this is cheaper to reach 
 _UNITS_PER_METRE = 1000.0  # ROS's REP 118.
 
 
+class NoImagesError(UserError):
+    """The bag may still hold a trajectory."""
+
+
 class _Topic:
     """A topic's images in order of their stamps. Learning those takes one pass over the topic."""
 
@@ -125,7 +129,9 @@ def _choose_left(bag: Bag, wanted: str | None, pictures: list[str]) -> str:
     if wanted:
         return bag.choose(wanted, pictures, "images")
     if not pictures:
-        raise UserError(f"{bag.path}: has no images. Expected a topic of Image or CompressedImage messages.")
+        raise NoImagesError(
+            f"{bag.path}: has no images. Expected a topic of Image or CompressedImage messages."
+        )
     rights = {_partner(topic, pictures) for topic in pictures}
     lefts = [topic for topic in pictures if topic not in rights]
     lefts = [topic for topic in lefts if topic.removesuffix("/compressed") not in set(lefts) - {topic}]

@@ -1,5 +1,6 @@
 """Calibrations that are bare numbers: one line, a matrix, or KITTI's projection matrices."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from jvo.trajectory.table import Table, mostly_numbers, read_table
 
 _LABEL = r"P(?:_rect_0)?([0-3])"  # The odometry set's `P0`, or the raw set's `P_rect_00`.
 PROJECTION_LINE = re.compile(rf'^[ \t"]*{_LABEL}\b', re.MULTILINE | re.IGNORECASE)
+_PRINTED_ARRAY = re.compile(r"\[[-+\d\s.,;eE]+\]")  # A row as NumPy prints it, or a matrix as MATLAB does.
 _FORMS = (
     "Expected one line 'fx fy cx cy' with 0, 4, 5 or 8 distortion coefficients after it, a 3x3 matrix, or a "
     "KITTI, EuRoC, Kalibr, ROS, OpenCV YAML or COLMAP file."
@@ -37,13 +39,17 @@ def kitti_rig(path: Path, *, colour: bool) -> Rig:
     if left is None:
         raise UserError(f"{path}: has no line for a left camera. Add 'P0:' (grey) or 'P2:' (colour).")
     rig = _projection_rig(str(path), P[left])
-    return rig.paired_with(_projection_rig(str(path), P[left + 1])) if left + 1 in P else rig
+    if left + 1 not in P or P[left][0, 3] == P[left + 1][0, 3]:
+        return rig
+    # The colour pair's matrices stray from the x axis by millimetres, but its images are rectified.
+    pair = dataclasses.replace(rig, right=_projection_rig(str(path), P[left + 1]).left)
+    return pair.with_baseline((P[left][0, 3] - P[left + 1][0, 3]) / rig.left.fx)
 
 
 def numeric_rig(path: Path, text: str) -> Rig:
-    if "[" in text and (printed := re.search(r"\[[-+\d\s.,;eE\[\]]*\d[\s.\]]*\]", text)):
-        lines = re.split(r"[\];]", printed[0].replace("[", " ").replace(",", " ").replace("\n", " "))
-        table = Table(path, [], lines, None)  # A matrix as NumPy or MATLAB prints it.
+    if printed := _PRINTED_ARRAY.findall(text):
+        lines = re.split(r"[\];]", re.sub(r"[\[,\n]", " ", "".join(printed)))
+        table = Table(path, [], lines, None)
     else:
         try:
             table = read_table(path, mostly_numbers)
@@ -85,4 +91,4 @@ def _unnamed_rig(origin: str, rows: list[list[float]]) -> Rig:
 def _projection_rig(origin: str, P: np.ndarray) -> Rig:
     camera = make_camera(origin, matrix_intrinsics(origin, P[:, :3]))
     offset = projection_offset(P)
-    return Rig(origin=origin, left=camera, T_body_left=make_pose(np.eye(3), -offset), rectified=True)
+    return Rig(origin=origin, left=camera, T_body_left=make_pose(np.eye(3), -offset))

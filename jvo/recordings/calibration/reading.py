@@ -45,9 +45,11 @@ def _read(path: Path, colour: bool) -> Rig | Entries:
         return kitti_rig(path, colour=colour)
     if CAMERA_LINE.search(text):
         return colmap_text_rig(text, str(path))
-    assigned = dict(_ASSIGNMENT.findall(re.sub(r"#.*", "", text)))
-    if any(name.lower() == "fx" and value[0].isdigit() for name, value in assigned.items()):
-        return Entries(str(path), assigned)
+    assigned = [(name.lower(), value) for name, value in _ASSIGNMENT.findall(re.sub(r"#.*", "", text))]
+    if any(name == "fx" and value[0].isdigit() for name, value in assigned):
+        if [name for name, _ in assigned].count("fx") > 1:
+            raise UserError(f"{path}: gives 'fx' twice. Keep one camera in a file of this form.")
+        return Entries(str(path), dict(assigned))
     return kitti_rig(path, colour=colour) if PROJECTION_LINE.search(text) else numeric_rig(path, text)
 
 

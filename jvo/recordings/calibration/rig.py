@@ -26,7 +26,6 @@ class Rig:
     right: Camera | None = None
     T_right_left: Float[np.ndarray, "4 4"] | None = None
     T_body_left: Float[np.ndarray, "4 4"] | None = None  # Relates cameras that have a file each.
-    rectified: bool = False  # Whether the file says that the images are.
     depth_scale: float | None = None
     notes: tuple[str, ...] = ()
 
@@ -39,8 +38,6 @@ class Rig:
         T_right_left = None
         if self.T_body_left is not None and right.T_body_left is not None:
             T_right_left = invert(right.T_body_left) @ self.T_body_left
-            if self.rectified:  # KITTI's colour matrices stray from the axis by millimetres; its rows do not.
-                T_right_left[1:3, 3] = 0
             T_right_left = T_right_left if np.linalg.norm(T_right_left[:3, 3]) > 1e-9 else None
         return dataclasses.replace(self, right=right.left, T_right_left=T_right_left)
 
@@ -132,9 +129,9 @@ def _fit_camera(camera: Camera, width: int, height: int, origin: str) -> tuple[C
         camera = camera.resized(width=width, height=height)
     else:
         raise UserError(f"{sizes}, another shape. Give a calibration for these images with --calib.")
-    off_centre = max(abs(camera.cx / width - 0.5), abs(camera.cy / height - 0.5))
+    off_centre = max(abs((camera.cx + 0.5) / width - 0.5), abs((camera.cy + 0.5) / height - 0.5))
     centre = f"{origin} puts the principal point at ({camera.cx:g}, {camera.cy:g})"
-    if off_centre > 0.48:
+    if off_centre > 0.45:
         raise UserError(
             f"{centre}, which is not inside the {width}x{height} images. Give fx fy cx cy in pixels of "
             "these images."

@@ -1,0 +1,85 @@
+import contextlib
+import io
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from jvo.errors import UserError
+from jvo.recordings import open_recording
+from jvo.recordings.images import decode_image
+from tests.recordings.scene import CAMERA, pose, save, view
+
+IMAGE, DEPTH = view(CAMERA, pose())
+SUFFIXES = [".png", ".jpg", ".bmp", ".tiff", ".pgm", ".webp", ".npy"]
+
+
+def encoded(suffix, pixels=None):
+    if suffix != ".npy":
+        return cv2.imencode(suffix, IMAGE)[1].tobytes()
+    np.save(file := io.BytesIO(), DEPTH if pixels is None else pixels)
+    return file.getvalue()
+
+
+def chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES[:-1])
+@pytest.mark.parametrize("share", [0, 0.02, 0.6])
+def test_a_file_cut_short_is_named(tmp_path, refusal, suffix, share):
+    save(tmp_path / "0.png", IMAGE)
+    data = encoded(suffix)
+    (tmp_path / f"1{suffix}").write_bytes(data[: int(share * len(data))])
+    assert refusal(list, open_recording(tmp_path).frames()).startswith(
+        f"{tmp_path}/1{suffix}: cannot be decoded"
+    )
+
+
+def test_a_changed_byte_in_a_png_is_noticed(refusal):
+    data = bytearray(encoded(".png"))
+    data[500] ^= 1
+    assert "checksum" in refusal(decode_image, bytes(data), "frame")
+
+
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from(SUFFIXES), st.integers(0, 300), st.binary(min_size=1, max_size=4))
+def test_damage_gives_an_image_or_a_message_and_no_noise(capfd, suffix, place, damage):
+    data = encoded(suffix)
+    with contextlib.suppress(UserError):
+        assert decode_image(data[:place] + damage + data[place + len(damage) :], "frame").ndim == 3
+    assert capfd.readouterr().err == ""
+
+
+def test_a_png_with_a_bad_colour_profile_is_read_in_silence(capfd):
+    data = encoded(".png")
+    image = decode_image(data[:33] + chunk(b"iCCP", b"x\0\0junk") + data[33:], "frame")
+    np.testing.assert_array_equal(image[..., 0], IMAGE)
+    assert capfd.readouterr().err == ""
+
+
+def test_a_vast_image_is_refused_from_its_header(refusal):
+    data = encoded(".png")
+    header = chunk(b"IHDR", struct.pack(">II", 60000, 60000) + data[24:29])
+    assert "limit" in refusal(decode_image, data[:8] + header + data[33:], "frame")
+
+
+def test_arrays_in_any_order_are_read_and_objects_never_are(refusal):
+    ramp = np.arange(12.0).reshape(3, 4)
+    np.testing.assert_array_equal(
+        decode_image(encoded(".npy", np.asfortranarray(ramp)), "frame")[..., 0], ramp
+    )
+    assert "object" in refusal(decode_image, encoded(".npy", ramp.astype(object)), "frame")
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+@pytest.mark.parametrize(("mark", "order"), [(b"II", "<"), (b"MM", ">")])
+def test_a_photograph_is_turned_as_opencv_turns_it(orientation, mark, order):
+    exif = b"Exif\0\0" + mark + struct.pack(order + "HIHHHIHHI", 42, 8, 1, 0x0112, 3, 1, orientation, 0, 0)
+    data = b"\xff\xd8\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + encoded(".jpg")[2:]
+    expected = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE)
+    np.testing.assert_allclose(decode_image(data, "frame")[..., 0], expected, atol=1)
