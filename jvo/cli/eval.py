@@ -3,10 +3,15 @@
 import argparse
 import json
 import math
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+if "numpy" not in sys.modules:
+    # Starting OpenBLAS's threads is a fifth of a usual run's time, and 3x3 matrices have no use for them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from jvo.cli.trajectory_flags import EXTRINSIC_FORMS, add_trajectory_flags, open_trajectory
 from jvo.errors import UserError

@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from jvo.errors import UserError
+from jvo.recordings.kinds import is_bag
 from jvo.trajectory.formats import FORMATS, read_trajectory
 from jvo.trajectory.poses import Trajectory
 from jvo.trajectory.times import PER_SECOND, read_times
 
 EXTRINSIC_FORMS = "'tx ty tz qx qy qz qw', or a file with that, a matrix, EuRoC's T_BS or Kalibr's T_cam_imu"
-
-_BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 
 
 def add_trajectory_flags(parser: argparse.ArgumentParser, role: str) -> None:
@@ -24,24 +23,24 @@ def add_trajectory_flags(parser: argparse.ArgumentParser, role: str) -> None:
     group.add_argument(
         f"--{role}-times", type=Path, metavar="FILE", help="a time for each frame, one to a line"
     )
-    group.add_argument(f"--{role}-topic", metavar="TOPIC", help="the topic of a bag that holds the poses")
+    group.add_argument(f"--{role}-topic", metavar="TOPIC", help="a bag's topic of poses, or /tf:PARENT.CHILD")
 
 
 def open_trajectory(path: Path, arguments: argparse.Namespace, role: str) -> Trajectory:
-    """A file's poses, a bag's, or a recording's truth. An estimate may be the folder that a command wrote."""
+    """A file's poses, a bag's, or a recording's truth. A folder that a command wrote gives its estimate."""
     format, unit, times, topic = (
         getattr(arguments, f"{role}_{flag}") for flag in ("format", "time_unit", "times", "topic")
     )
-    if role == "estimate" and (path / "trajectory.txt").is_file():
-        path = path / "trajectory.txt"
-    is_bag = path.suffix.lower() in _BAG_SUFFIXES or (path / "metadata.yaml").is_file()
-    if topic and not is_bag:
+    # Never for a reference, or an estimate written into its recording's folder would be its own truth.
+    is_output = role != "reference" and (path / "trajectory.txt").is_file()
+    path = path / "trajectory.txt" if is_output else path
+    if topic and not is_bag(path):
         raise UserError(f"{path}: is not a bag, so it has no topics. Leave out --{role}-topic.")
-    if (is_bag or path.is_dir()) and (format or (unit and not times)):
+    if (is_bag(path) or path.is_dir()) and (format or (unit and not times)):
         flag = f"--{role}-format" if format else f"--{role}-time-unit"
         raise UserError(f"{path}: is not a trajectory file, so {flag} does not apply. Leave it out.")
 
-    if is_bag:
+    if is_bag(path):
         from jvo.recordings.bags import read_bag_trajectory
 
         trajectory = read_bag_trajectory(path, topic)
@@ -51,6 +50,8 @@ def open_trajectory(path: Path, arguments: argparse.Namespace, role: str) -> Tra
         trajectory = read_truth(path)
     else:
         trajectory = read_trajectory(path, format=format, time_unit=None if times else unit)
+    if is_output:
+        trajectory = trajectory.noting("from its trajectory.txt")
     return _with_times(trajectory, times, unit) if times else trajectory
 
 

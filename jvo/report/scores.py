@@ -81,7 +81,7 @@ def grids_of(result: Evaluation) -> list[Grid]:
         (f"{length} m", drift.translation_percent, drift.rotation_deg_per_100m, drift.segments)
         for length, drift in (result.kitti.by_length.items() if result.kitti else ())
     ]
-    relative = []
+    relative: list[Sequence[Cell]] = []
     for e in result.relative:
         parts = (
             e.translation,
@@ -104,7 +104,7 @@ def comparison(results: Mapping[str, Evaluation]) -> Grid:
     """A row for each estimate. The ATE and RPE are RMSEs."""
     span = next((f" over {_span(result.rpe)}" for result in results.values() if result.rpe), "")
     header = ["estimate", "pairs", "alignment", "scale", "ATE (m)", f"RPE{span} (m)", f"RPE{span} (deg)"]
-    rows = []
+    rows: list[Sequence[Cell]] = []
     for name, result in results.items():
         rpe, kitti = result.rpe, result.kitti
         steps = (rpe.translation.rmse, rpe.rotation_deg.rmse) if rpe else (None, None)
@@ -134,10 +134,10 @@ def as_csv(results: Mapping[str, Evaluation]) -> str:
         for name, *figures in grid.formatted("", missing="")
     ]
     writer = csv.writer(text, lineterminator="\n")
+    quoting_writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
     writer.writerow(grid.header)
     for row in rows:  # Where semicolons divide cells, one in a name would start a new cell.
-        quoting = csv.QUOTE_ALL if ";" in row[0] else csv.QUOTE_MINIMAL
-        csv.writer(text, lineterminator="\n", quoting=quoting).writerow(row)
+        (quoting_writer if ";" in row[0] else writer).writerow(row)
     return text.getvalue()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jvo.errors import UserError, suggest
 from jvo.geometry.host import make_pose, nearest_rotation
+from jvo.trajectory.poses import paired
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -22,6 +23,8 @@ ALIGNMENTS = {
 # Ratios of the covariance's second singular value to its first, which are squared ratios of width to length.
 _EXACT_LINE = 1e-12
 _NEARLY_A_LINE = 1e-4
+
+_ROUNDING = 1e-15
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,6 +50,7 @@ def fit_alignment(
     """The transform of the kind `align` (se3, sim3 or none) that brings paired positions closest."""
     if align not in ALIGNMENTS:
         raise UserError(f"there is no alignment '{align}'. {suggest(align, ALIGNMENTS)}")
+    T_reference, T_estimate = paired(T_reference, T_estimate)
     if align == "none":
         return Similarity(np.eye(3), np.zeros(3))
     (y, mean_y), (x, mean_x) = _centred(T_reference), _centred(T_estimate)
@@ -80,9 +84,11 @@ def fit_alignment(
 
 
 def _centred(T: Float[np.ndarray, "n 4 4"]) -> tuple[Float[np.ndarray, "3 n"], Float[np.ndarray, " 3"]]:
-    # Through the first position, so that a path that stands still is centred to exact zeros.
-    first = np.asarray(T[0, :3, 3], np.float64)
+    """The positions about their mean, and that mean. A path that moves only by rounding gives zeros."""
+    first = T[0, :3, 3]
     offsets = np.subtract(T[:, :3, 3].T, first[:, None], order="C")
+    if max(offsets.max(), -offsets.min()) <= _ROUNDING * max(1.0, *np.abs(first)):
+        offsets[:] = 0
     mean = offsets.mean(axis=1)
     offsets -= mean[:, None]
     return offsets, first + mean

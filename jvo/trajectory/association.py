@@ -10,6 +10,7 @@ from jvo.errors import UserError, suggest
 from jvo.geometry.host import blend_poses
 from jvo.trajectory.batches import blocks
 from jvo.trajectory.poses import Trajectory
+from jvo.trajectory.times import are_frame_numbers
 
 if TYPE_CHECKING:
     from jaxtyping import Bool, Float, Int
@@ -59,7 +60,13 @@ def associate(
     if by == "index" and offset:
         raise UserError("a time offset has no effect on pairing by index. Leave out one of the two.")
     if by == "index" or reference.stamps is None or estimate.stamps is None:
-        return _by_index(reference, estimate)
+        return _by_index(reference, estimate, insist=by == "index")
+    for role, stamps in (("reference", reference.stamps), ("estimate", estimate.stamps)):
+        if 2 * (distinct := np.count_nonzero(np.diff(stamps)) + 1) < len(stamps):
+            raise UserError(
+                f"the {role}'s {len(stamps)} poses have only {distinct} different times, as when a "
+                "spreadsheet has rounded them. Save the file with all its digits, or use --associate index."
+            )
     rows = _match(reference.stamps, estimate.stamps + offset, tolerance)
     if len(rows[0]) == 0:
         raise UserError(
@@ -112,21 +119,22 @@ def _match(reference: np.ndarray, estimate: np.ndarray, tolerance: float) -> tup
     return partners[close], rows[close]
 
 
-def _by_index(reference: Trajectory, estimate: Trajectory) -> Pairs:
-    rows = np.arange(len(reference))
-    numbered = [trajectory.frames for trajectory in (reference, estimate) if trajectory.frames is not None]
-    # One side's numbers from 1 to n, beside n unnumbered rows, only count those rows.
-    only_counts = len(numbered) == 1 and np.array_equal(numbered[0], rows + 1)
-    if len(reference) == len(estimate) and (not numbered or only_counts):
+def _by_index(reference: Trajectory, estimate: Trajectory, *, insist: bool) -> Pairs:
+    rows = np.arange(min(len(reference), len(estimate)))
+    # Beside as many unnumbered rows, frame numbers can only be a count of the rows, whatever they start at.
+    if len(reference) == len(estimate) and (reference.frames is None or estimate.frames is None):
         return Pairs(rows, rows, "row")
     stated = [_frame_numbers(trajectory) for trajectory in (reference, estimate)]
     if stated[0] is None and stated[1] is None:
+        if insist:
+            return Pairs(rows, rows, "row")
         raise UserError(
             f"the reference has {len(reference)} poses and the estimate {len(estimate)}, so their rows "
             "cannot be paired. Give both times (--reference-times, --estimate-times, or the recording's "
-            "folder as the reference), or start each KITTI row with its frame number."
+            "folder as the reference), or start each KITTI row with its frame number. If the shorter one "
+            "only stops early, use --associate index."
         )
-    reference_frames = rows if stated[0] is None else stated[0]
+    reference_frames = np.arange(len(reference)) if stated[0] is None else stated[0]
     estimate_frames = np.arange(len(estimate)) if stated[1] is None else stated[1]
     matched = _match(reference_frames, estimate_frames, 0)
     if len(matched[0]) == 0:
@@ -141,6 +149,6 @@ def _by_index(reference: Trajectory, estimate: Trajectory) -> Pairs:
 def _frame_numbers(trajectory: Trajectory) -> Int[np.ndarray, " n"] | None:
     """Stated frame numbers, or whole-numbered times, which is what a recording with no clock gives."""
     stamps = trajectory.stamps
-    if trajectory.frames is None and stamps is not None and (stamps == np.round(stamps)).all():
-        return stamps.astype(np.int64) if np.abs(stamps).max() < 1e8 else None
+    if trajectory.frames is None and stamps is not None and are_frame_numbers(stamps):
+        return stamps.astype(np.int64)
     return trajectory.frames

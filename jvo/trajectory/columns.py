@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from jvo.errors import UserError
+from jvo.trajectory.names import fields_of, metres_in_name
 from jvo.trajectory.poses import rotation_defect
 from jvo.trajectory.table import Table
 from jvo.trajectory.times import detect_time_unit, unit_in_name
@@ -25,19 +25,16 @@ FIELDS = {
     "tartanair": (*POSITION, *QUATERNION),
 }
 
-_TIME_WORDS = {"t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "sec", "secs", "seconds"}
-_FRAME_WORDS = {"frame", "frameid", "index", "idx", "id"}
-_POSITION_WORDS = {"", "t", "p", "pos", "position", "trans", "translation"}
-_QUATERNION_WORDS = {"q", "quat", "quaternion", "orientation", "ori", "rot", "rotation"}
-_METRES_IN = {"mm": 1e-3, "cm": 1e-2, "km": 1e3, "ft": 0.3048, "m": 1.0}
-
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
     format: str | None  # None where names decide.
-    index_of: dict[str, int]  # By field: "time", "frame", and those of POSITION, QUATERNION or MATRIX.
+    index_of: dict[
+        str, int
+    ]  # By field: "time", "nanoseconds", "frame", and those of POSITION, QUATERNION or MATRIX.
     time_unit: str | None = None  # Where the header states it.
     metres_per_unit: tuple[float, ...] = (1.0, 1.0, 1.0)
+    notes: tuple[str, ...] = ()  # What was assumed.
 
     def __str__(self) -> str:
         return " ".join(sorted(self.index_of, key=self.index_of.__getitem__))
@@ -52,11 +49,15 @@ def find_columns(table: Table, format: str | None) -> Columns:
     sample = np.array(
         [[table.number(cell, line) for cell in cells[:17]] for line, cells in itertools.islice(rows, 20)]
     )
-    first = 0
+    first, notes = 0, []
     if format is None:
         # A table saved from pandas or a spreadsheet starts with a count of its rows.
         first = int(_counts_rows(sample[:, 0]) and width in (9, 18) and _is_unit(sample[:, 5:9]))
-        format = _by_shape(sample[:, first:], width - first, table.separator)
+        format = _by_shape(sample[:, first:], width - first, table)
+        notes = [
+            *["the first column only counts rows"] * first,
+            *_doubt_about_order(format, sample[0, first:]),
+        ]
     if format == "kitti" and width in (13, 17):
         format = "kitti-indexed"
     if format is None or not _fits(format, width - first, sample):
@@ -68,7 +69,15 @@ def find_columns(table: Table, format: str | None) -> Columns:
             f"{table.place(0)}: found {width} values, but expected {expected}. "
             "Check the format, or add a header row that names the columns."
         )
-    return Columns(format, {field: first + index for index, field in enumerate(FIELDS[format])})
+    index_of = {field: first + index for index, field in enumerate(FIELDS[format])}
+    return Columns(format, index_of, notes=tuple(notes))
+
+
+def _doubt_about_order(format: str | None, row: np.ndarray) -> Iterator[str]:
+    """Estimates start at the identity, which shows where w is if the shape has misled."""
+    for assumed, other, identity in (("tum", "euroc", (1, 0, 0, 0)), ("euroc", "tum", (0, 0, 0, 1))):
+        if format == assumed and np.allclose(row[1:8], (0, 0, 0, *identity)):
+            yield f"the first pose is a half turn: if it is meant as the identity, state the format {other}"
 
 
 def _fits(format: str, width: int, sample: np.ndarray) -> bool:
@@ -78,17 +87,24 @@ def _fits(format: str, width: int, sample: np.ndarray) -> bool:
     return spare >= 0 if format == "euroc" else spare == 0
 
 
-def _by_shape(sample: np.ndarray, width: int, separator: str | None) -> str | None:
+def _by_shape(sample: np.ndarray, width: int, table: Table) -> str | None:
     if width == 7:
         return "tartanair"
     if width == 8:  # TUM files also come with commas, or with nanoseconds, but not with both.
-        return "euroc" if separator and detect_time_unit(sample[:, 0]) == "ns" else "tum"
+        if detect_time_unit(sample[:, 0]) != "ns":
+            return "tum"
+        if table.separator is None and "\t" in table.body[0].strip():
+            raise UserError(
+                f"{table.place(0)}: with tabs and nanoseconds, the quaternion could have w first (euroc) or "
+                "last (tum). State the file's format, or add a header row that names the columns."
+            )
+        return "euroc" if table.separator else "tum"
     if width in (12, 13, 16, 17):
         matrices = sample[:, width % 4 :][:, :12].reshape(-1, 3, 4)
         if (rotation_defect(matrices[:, :, :3]) < 0.1).mean() > 0.5:
             return "kitti"
     if width > 8 and _is_unit(sample[:, 4:8]) and (width == 17 or detect_time_unit(sample[:, 0]) == "ns"):
-        return "euroc" if separator or width == 17 else None
+        return "euroc" if table.separator or width == 17 else None
     return "kitti" if width in (12, 13) else None  # Its reader then says what is wrong with the matrix.
 
 
@@ -103,9 +119,9 @@ def _is_unit(quaternions: np.ndarray) -> bool:
 def _by_names(table: Table) -> Columns | None:
     width = table.width()
     for line, names, is_comment in table.headers():
-        if len(names) == width - 1:  # pandas and R leave the index column unnamed.
-            names = ["", *names] if _counts_rows(_first_column(table)) and not is_comment else names
-        fields = _fields_of(names)
+        if len(names) == width - 1 and not is_comment and _counts_rows(_first_column(table)):
+            names = ["", *names]  # pandas and R leave the index column unnamed.
+        fields = fields_of(names)
         if sum(field is not None for field in fields) < 3:
             continue  # A title or a remark.
         needed = MATRIX if "r11" in fields else (*POSITION, *QUATERNION)
@@ -113,15 +129,17 @@ def _by_names(table: Table) -> Columns | None:
         if is_comment and (missing or len(names) != width):
             continue  # Prose that happens to mention some columns.
         _check_names(f"{table.path}:{line}", names, fields, missing, width)
-        index_of = {field: fields.index(field) for field in ("time", "frame", *needed) if field in fields}
-        if "time" in index_of:
-            index_of.pop("frame", None)
-        format = next((name for name in FIELDS if FIELDS[name] == tuple(fields[: len(index_of)])), None)
+        clock = ("time", "nanoseconds") if "time" in fields else ("frame",)
+        index_of = {field: fields.index(field) for field in (*clock, *needed) if field in fields}
+        # Names do not say that the axes are TartanAir's, so that format is never taken from them.
+        formats = (name for name in FIELDS if FIELDS[name] == tuple(fields[: len(index_of)]))
+        factors = tuple(metres_in_name(names[index_of[field]]) for field in POSITION)
         return Columns(
-            None if format == "tartanair" else format,  # Names do not say that the axes are TartanAir's.
+            next((name for name in formats if name != "tartanair"), None),
             index_of,
             unit_in_name(names[index_of["time"]]) if "time" in index_of else None,
-            tuple(_METRES_IN.get(_words(names[index_of[field]])[-1], 1.0) for field in POSITION),
+            factors,
+            ("positions turned into metres",) if factors != (1, 1, 1) else (),
         )
     return None
 
@@ -153,38 +171,3 @@ def _check_names(
 
 def _listed(names: Sequence[str]) -> str:
     return ", ".join([*names[:10], "..."] if len(names) > 10 else names)
-
-
-def _fields_of(names: Sequence[str]) -> list[str | None]:
-    fields = [_field_of(name) for name in names]
-    if "r33" in fields:  # Counted from one.
-        fields = [f"r{int(f[1]) - 1}{int(f[2]) - 1}" if f and f[0] == "r" else f for f in fields]
-    if "stamp" in fields:  # ROS gives the time of recording too, but the header's stamp is the sensor's.
-        fields = ["time" if f == "stamp" else None if f == "time" else f for f in fields]
-    return fields
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-
-
-def _field_of(name: str) -> str | None:
-    """Reads names such as `tx`, `Pos X (m)`, `q_RS_w []` and `field.pose.orientation.w`."""
-    words = _words(re.sub(r"[\[(].*", "", name))
-    if len(words) > 1 and (words[-1] in _METRES_IN or unit_in_name(name)):
-        words.pop()
-    if not words:
-        return None
-    joined = "".join(words)
-    if words[-2:] == ["header", "stamp"]:
-        return "stamp"
-    if joined in _TIME_WORDS:
-        return "time"
-    if joined in _FRAME_WORDS:
-        return "frame"
-    if re.fullmatch("r[0-3][0-3]", joined):
-        return joined
-    axis, kinds = joined[-1], {joined[:-1], *(words[:-1] if len(words[-1]) == 1 else ())}
-    if axis in "xyzw" and kinds & _QUATERNION_WORDS:
-        return f"q{axis}"
-    return f"t{axis}" if axis in "xyz" and kinds & _POSITION_WORDS else None

@@ -90,8 +90,8 @@ def evaluate(
     """
     _check_delta(delta, delta_unit)
     rows = associate(reference, estimate, by=by, offset=offset, tolerance=tolerance)
-    T_true = _paired("reference", reference, rows.reference_rows)
-    T_estimate = _paired("estimate", estimate, rows.estimate_rows)
+    T_true = _finite_poses("reference", reference, rows.reference_rows)
+    T_estimate = _finite_poses("estimate", estimate, rows.estimate_rows)
     transform = fit_alignment(T_true, T_estimate, align)
     relative = metrics.relative_errors(T_true, T_estimate, transform.scale)
     T_aligned = transform.apply(T_estimate)
@@ -138,7 +138,7 @@ def _check_delta(delta: float, unit: str) -> None:
         )
 
 
-def _paired(role: str, trajectory: Trajectory, rows: np.ndarray) -> Float[np.ndarray, "n 4 4"]:
+def _finite_poses(role: str, trajectory: Trajectory, rows: np.ndarray) -> Float[np.ndarray, "n 4 4"]:
     T = np.asfortranarray(take(trajectory.T_world_camera, rows))
     if not np.isfinite(T.sum()):
         row = rows[np.isfinite(T).all(axis=(1, 2)).argmin()]

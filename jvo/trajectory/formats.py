@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +15,8 @@ from jvo.geometry.host import quaternion_from_matrix
 from jvo.trajectory.batches import blocks
 from jvo.trajectory.columns import FIELDS, MATRIX, POSITION, QUATERNION, Columns, find_columns
 from jvo.trajectory.poses import MAX_MAGNITUDE, Trajectory, poses_from_quaternions, rigid_poses
-from jvo.trajectory.table import Table, mostly_numbers, read_table
-from jvo.trajectory.times import PER_SECOND, UNIT_NAMES, detect_time_unit
+from jvo.trajectory.table import Table, is_number, mostly_numbers, read_table
+from jvo.trajectory.times import PER_SECOND, UNIT_NAMES, are_frame_numbers, detect_time_unit
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 FORMATS = tuple(FIELDS)
 
 _TITLES = {
-    "tum": "TUM format",
+    "tum": "TUM format (w last)",
     "kitti": "KITTI format",
     "kitti-indexed": "KITTI format with a leading column",
     "euroc": "EuRoC format (w first)",
@@ -42,7 +42,7 @@ def read_trajectory(
     """Reads a trajectory file. Its format and time unit are detected unless given, and stated in `notes`."""
     _check_choice("format", format, FORMATS)
     _check_choice("time unit", time_unit, PER_SECOND)
-    table = read_table(Path(path), mostly_numbers)
+    table = read_table(Path(path), _is_pose_row)
     columns = find_columns(table, format)
     used = sorted(columns.index_of.values())
     values = table.numbers(used, expected=str(columns) if len(used) == table.width() else "")
@@ -57,11 +57,18 @@ def read_trajectory(
 
     clock = column.get("time", column.get("frame"))
     if clock is None:
-        return Trajectory(T, notes=(f"{title}, no times",))
-    if "frame" in column and time_unit is None and _are_frame_numbers(clock):
-        return _in_order(Trajectory(T, frames=clock, notes=(f"{title}, frame numbers",)), clock)
-    unit = time_unit or columns.time_unit or detect_time_unit(clock)
-    notes = (f"{title}, times in {UNIT_NAMES[unit]}",)
+        return Trajectory(T, notes=(f"{title}, no times", *columns.notes))
+    if "frame" in column and time_unit is None and are_frame_numbers(clock):
+        return _in_order(
+            Trajectory(T, frames=clock, notes=(f"{title}, frame numbers", *columns.notes)), clock
+        )
+    # Beside seconds with a fraction, or beyond a second, nanoseconds only give the same time again.
+    if "nanoseconds" in column and column["nanoseconds"].max() < 1e9 and not (clock % 1).any():
+        unit, clock = "s", clock + column["nanoseconds"] / 1e9
+    else:
+        usual = "ns" if columns.format == "euroc" and not (clock % 1).any() else None
+        unit = time_unit or columns.time_unit or detect_time_unit(clock, otherwise=usual)
+    notes = (f"{title}, times in {UNIT_NAMES[unit]}", *columns.notes)
     return _in_order(Trajectory(T, clock / PER_SECOND[unit], notes=notes), clock)
 
 
@@ -100,6 +107,11 @@ def _check_choice(what: str, name: str | None, choices: Iterable[str]) -> None:
         raise UserError(f"there is no {what} '{name}'. {suggest(name, choices)}")
 
 
+def _is_pose_row(cells: Sequence[str]) -> bool:
+    """Also true of a first row whose pose is all text, which must be reported and not taken for a title."""
+    return mostly_numbers(cells) or (len(cells) > len(FIELDS["tartanair"]) and is_number(cells[0]))
+
+
 def _poses(column: dict[str, np.ndarray], columns: Columns, table: Table) -> Float[np.ndarray, "n 4 4"]:
     """Built a block at a time, in the order of memory that the metrics want, so that none is copied whole."""
     T_world_camera = np.empty((len(column["tx"]), 4, 4), order="F")
@@ -122,10 +134,6 @@ def _block_of_poses(
         return rigid_poses(stacked(MATRIX).reshape(-1, 3, 4), place_of)
     T = poses_from_quaternions(stacked(POSITION), stacked(QUATERNION), place_of, read_as=str(columns))
     return _T_OPTICAL_NED @ T @ _T_OPTICAL_NED.T if columns.format == "tartanair" else T
-
-
-def _are_frame_numbers(values: Float[np.ndarray, " n"]) -> bool:
-    return bool(((values == np.round(values)) & (values >= 0) & (values < 1e8)).all())
 
 
 def _in_order(trajectory: Trajectory, clock: Float[np.ndarray, " n"]) -> Trajectory:

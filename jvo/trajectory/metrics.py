@@ -1,4 +1,7 @@
-"""Errors of an estimate against a reference, as functions of two arrays of poses that are paired by row."""
+"""Errors of an estimate against a reference, as functions of two arrays of poses that are paired by row.
+
+G is the reference and P the estimate, as in the KITTI devkit's formulas.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jvo.errors import UserError
 from jvo.geometry.host import rotation_angle
 from jvo.trajectory.batches import applied, in_blocks, inverted, lengths, product, take, transposed
-from jvo.trajectory.poses import path_distances
+from jvo.trajectory.poses import paired, path_distances
 from jvo.trajectory.spans import kitti_spans, spans_from_every_row, spans_of_frames
 
 if TYPE_CHECKING:
@@ -90,12 +92,12 @@ def absolute_errors(T_reference: Poses, T_estimate: Poses) -> Errors:
     def errors(G: Poses, P: Poses) -> Errors:
         return Errors(lengths(_t(P) - _t(G)), np.degrees(rotation_angle(product(transposed(_R(G)), _R(P)))))
 
-    return Errors(*in_blocks(errors, *_paired(T_reference, T_estimate)))
+    return Errors(*in_blocks(errors, *paired(T_reference, T_estimate)))
 
 
 def relative_pose_errors(T_reference: Poses, T_estimate: Poses, spans: Spans | None = None) -> Errors:
     """The error of the motion over each span (start rows, end rows); by default, over each step."""
-    poses = _paired(T_reference, T_estimate)
+    poses = paired(T_reference, T_estimate)
 
     def errors(starts: Rows, ends: Rows) -> Errors:
         (R_true, t_true), (R, t) = (_motion(T, starts, ends, transposed) for T in poses)
@@ -109,7 +111,7 @@ def kitti_drift(
     T_reference: Poses, T_estimate: Poses, valid: Bool[np.ndarray, " n"] | None = None
 ) -> KittiDrift | None:
     """The KITTI devkit's score, or None if there is no segment. Segments join `valid` estimates."""
-    G, P = _paired(T_reference, T_estimate)
+    G, P = paired(T_reference, T_estimate)
 
     def errors(starts: Rows, ends: Rows) -> Errors:
         # General inverses and the arc cosine, as in the devkit: on KITTI's rounded rotations it shows.
@@ -136,7 +138,7 @@ def kitti_drift(
 
 def relative_errors(T_reference: Poses, T_estimate: Poses, scale: float = 1.0) -> list[RelativeErrors]:
     """Errors over 10 to 50 % of the path (Zhang and Scaramuzza, 2018), with the estimate's steps scaled."""
-    G, P = _paired(T_reference, T_estimate)
+    G, P = paired(T_reference, T_estimate)
     # With D = R_true R_estimate^T, the error inv(true motion) (estimated motion) has the rotation
     # D_end^T D_start in the estimate's world, and a translation as long as `miss`.
     D, true, estimated = product(_R(G), transposed(_R(P))), G.T[3].T, P.T[3].T
@@ -166,14 +168,6 @@ def _span_lengths(path_length: float) -> list[float]:
     """Whole metres, unless the shortest would then be zero."""
     exact = np.array(PATH_PERCENTS) * path_length / 100
     return (np.floor(exact) if exact[0] >= 1 else exact[exact > 0]).tolist()
-
-
-def _paired(T_reference: Poses, T_estimate: Poses) -> tuple[Poses, Poses]:
-    """In Fortran order. G is the reference and P the estimate, as in the KITTI devkit's formulas."""
-    G, P = np.asfortranarray(T_reference, np.float64), np.asfortranarray(T_estimate, np.float64)
-    if G.shape != P.shape or G.shape[1:] != (4, 4):
-        raise UserError(f"the poses must be two arrays of one shape (n, 4, 4), not {G.shape} and {P.shape}.")
-    return G, P
 
 
 def _R(T: Poses) -> Matrices:

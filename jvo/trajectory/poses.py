@@ -68,6 +68,16 @@ class Trajectory:
         return dataclasses.replace(self, notes=self.notes + notes)
 
 
+def paired(
+    T_reference: Float[np.ndarray, "n 4 4"], T_estimate: Float[np.ndarray, "n 4 4"]
+) -> tuple[Float[np.ndarray, "n 4 4"], Float[np.ndarray, "n 4 4"]]:
+    """Two arrays of poses, checked to match, in float64 and in the Fortran order of `batches`."""
+    G, P = np.asfortranarray(T_reference, np.float64), np.asfortranarray(T_estimate, np.float64)
+    if G.shape != P.shape or G.shape[1:] != (4, 4) or len(G) == 0:
+        raise UserError(f"the poses must be two arrays of one shape (n, 4, 4), not {G.shape} and {P.shape}.")
+    return G, P
+
+
 def path_distances(positions: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, " n"]:
     """How far along the path each position lies."""
     return np.concatenate([[0.0], np.cumsum(step_lengths(positions))])

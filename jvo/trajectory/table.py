@@ -11,7 +11,7 @@ import csv
 import dataclasses
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,7 +28,8 @@ LIMIT_BYTES = 2**31  # About ten million poses.
 MAX_LINE_LENGTH = 20_000
 MAX_TITLE_LINES = 200
 
-_COMMENT_MARKS = ("#", "%", "//")
+# A spreadsheet's error value in the first cell marks a damaged row, not a comment.
+_COMMENT = re.compile(r'[ \t"]*(%|//|```|#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|#+[,;\t]\s*[-\d]))')
 _TRAILING_COMMENT = re.compile(r"\s#.*")
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _TYPOGRAPHY = {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " ", "\N{ZERO WIDTH SPACE}": "", "\ufeff": ""}
@@ -63,7 +64,8 @@ class Table:
 
     def headers(self) -> Iterator[tuple[int, list[str], bool]]:
         """Each line that may name the columns, nearest first: its number, names, and if it is a comment."""
-        for number, line in reversed(list(enumerate(self.above, 1))):
+        for number in range(len(self.above), 0, -1)[:MAX_TITLE_LINES]:
+            line = self.above[number - 1]
             text = line.lstrip(' \t"#%/') if _is_comment(line) else line
             if _has_cells(text):
                 separator = next((mark for mark in ";,\t" if mark in text.strip()), None)
@@ -87,10 +89,10 @@ class Table:
         """Some or all columns as finite numbers. `expected` describes a row, for errors."""
         width = self.width()
         columns = list(range(width) if columns is None else columns)
-        for parse in (self._parse_long, self._parse_plain):  # Each refuses whatever needs more care.
-            with contextlib.suppress(ValueError, IndexError):
+        for parse in (self._parse_tidy, self._parse_padded):  # Each refuses whatever needs more care.
+            with contextlib.suppress(ValueError):
                 values = parse(width, columns)
-                if values is not None and np.isfinite([values.min(), values.max()]).all():
+                if np.isfinite([values.min(), values.max()]).all():
                     return values
         cells = itertools.chain.from_iterable(self._careful_rows(width, columns, expected))
         return np.fromiter(cells, np.float64).reshape(-1, len(columns))
@@ -110,16 +112,18 @@ class Table:
             (number, line) for number, line in enumerate(lines(), len(self.above) + 1) if _has_cells(line)
         )
 
-    def _parse_long(self, width: int, columns: list[int]) -> Float[np.ndarray, "n k"] | None:
+    def _parse_tidy(self, width: int, columns: list[int]) -> Float[np.ndarray, "n k"]:
         if self.offset_bytes is None:
-            return None
+            return self._parse_lines(self.body, width, columns)
         delimiter = self.separator or ("\t" if "\t" in self.body[0] else " ")
         return long_table.read_numbers(self.path, self.offset_bytes, delimiter, width, columns)
 
-    def _parse_plain(self, width: int, columns: list[int]) -> Float[np.ndarray, "n k"] | None:
-        lines = (line.rstrip(" \t,;") for _, line in self._filled_lines())
+    def _parse_padded(self, width: int, columns: list[int]) -> Float[np.ndarray, "n k"]:
+        return self._parse_lines((line.rstrip(" \t,;") for _, line in self._filled_lines()), width, columns)
+
+    def _parse_lines(self, lines: Iterable[str], width: int, columns: list[int]) -> Float[np.ndarray, "n k"]:
         values = np.loadtxt(lines, delimiter=self.separator, comments=None, ndmin=2)
-        return values[:, columns] if values.shape[1] == width else None
+        return values.reshape(len(values), width)[:, columns]  # Another width is a ValueError too.
 
     def _careful_rows(self, width: int, columns: list[int], expected: str) -> Iterator[list[float]]:
         line_with: dict[str, int] = {}  # The latest line that has each decimal mark.
@@ -145,9 +149,12 @@ def read_table(path: Path, is_row: Callable[[Sequence[str]], bool] = starts_with
     head = long_table.read_head(path, LIMIT_BYTES)
     if table := _find_table(path, [line.decode().rstrip("\r\n") for line in head], is_row):
         return dataclasses.replace(table, offset_bytes=sum(map(len, head[: len(table.above)])))
-    if table := _find_table(path, _read_lines(path), is_row):
+    if table := _find_table(path, lines := _read_lines(path), is_row):
         return table
-    raise UserError(f"{path}: has no rows of data. Check that it is the right file, and was written in full.")
+    where = f" within the limit of {MAX_TITLE_LINES} title lines" if len(lines) > MAX_TITLE_LINES else ""
+    raise UserError(
+        f"{path}: has no rows of data{where}. Check that it is the right file, and was written in full."
+    )
 
 
 def _read_lines(path: Path) -> list[str]:
@@ -174,7 +181,7 @@ def _find_table(path: Path, lines: list[str], is_row: Callable[[Sequence[str]], 
 
 
 def _is_comment(line: str) -> bool:
-    return line.lstrip(' \t"').startswith(_COMMENT_MARKS)
+    return _COMMENT.match(line) is not None
 
 
 def _has_cells(line: str) -> bool:

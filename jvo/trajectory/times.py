@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
-_EPOCH_SECONDS = (3e8, 5e9)  # Unix time from 1979 to 2128, which also covers GPS time.
+_EPOCH_SECONDS = (9e8, 2.5e9)  # Unix time from 1998 to 2049, which also covers GPS time from 2008.
 _LONGEST_STEP_SECONDS = 2e3
 
 
-def detect_time_unit(times: Float[np.ndarray, " n"]) -> str:
-    """The unit that makes the times dates or, for a clock that starts near zero, gives a sensor's rate."""
+def detect_time_unit(times: Float[np.ndarray, " n"], otherwise: str | None = None) -> str:
+    """The unit that makes the times dates; or else `otherwise`, or one that gives a sensor's rate."""
     steps = np.diff(np.sort(times[:1000]))
     steps = np.sort(steps[steps > 0])
     step = steps[len(steps) // 2] if len(steps) else 0.0
@@ -31,7 +31,12 @@ def detect_time_unit(times: Float[np.ndarray, " n"]) -> str:
         if is_date and (step == 0 or 1e-4 < step / per_second < _LONGEST_STEP_SECONDS):
             return unit
     # Milliseconds from zero cannot be told from frame numbers, so they need a header or a flag.
-    return "ns" if step > 1e6 else "us" if step > _LONGEST_STEP_SECONDS else "s"
+    return otherwise or ("ns" if step > 1e6 else "us" if step > _LONGEST_STEP_SECONDS else "s")
+
+
+def are_frame_numbers(values: Float[np.ndarray, " n"]) -> bool:
+    """Whether a column could count frames: whole numbers, from 0 to well below any date."""
+    return bool(values.min() >= 0 and values.max() < 1e8 and not (values % 1).any())
 
 
 def unit_in_name(name: str) -> str | None:
