@@ -1,0 +1,82 @@
+"""Rigid transforms as 4x4 JAX matrices, for solvers that take many small steps.
+
+A step is six numbers, translation first, and acts on the right: `T_a_b @ from_step(step)`. Its rotation goes
+through the Cayley map, which agrees with the exponential to second order. Having no branch at zero, it is safe
+under `grad` and compiles to a handful of operations.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+Pose = Float[Array, "*batch 4 4"]
+Step = Float[Array, "*batch 6"]
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_LEVI_CIVITA = np.cross(np.eye(3, dtype=np.float32)[:, None], np.eye(3, dtype=np.float32))
+
+
+def full_precision(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Makes every `@` inside `function` exact. GPUs default to TF32, whose three digits are too few."""
+
+    @functools.wraps(function)
+    def wrapped(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with jax.default_matmul_precision("highest"):
+            return function(*args, **kwargs)
+
+    return wrapped
+
+
+def skew(vector: Float[Array, "*batch 3"]) -> Float[Array, "*batch 3 3"]:
+    """The matrix of the cross product: `skew(a) @ b == cross(a, b)`."""
+    return -(_LEVI_CIVITA * vector[..., None, None, :]).sum(-1)
+
+
+def make_pose(R: Float[Array, "*batch 3 3"], t: Float[Array, "*batch 3"]) -> Pose:
+    """The transform that rotates by `R`, then translates by `t`."""
+    top = jnp.concatenate([R, t[..., None]], axis=-1)
+    bottom = jnp.broadcast_to(jnp.eye(4, dtype=top.dtype)[3], (*top.shape[:-2], 1, 4))
+    return jnp.concatenate([top, bottom], axis=-2)
+
+
+def invert(T_a_b: Pose) -> Pose:
+    """`T_b_a`."""
+    R_b_a = T_a_b[..., :3, :3].mT
+    return make_pose(R_b_a, -(R_b_a * T_a_b[..., None, :3, 3]).sum(-1))
+
+
+def from_step(step: Step) -> Pose:
+    """The transform of a step (translation, rotation vector)."""
+    half = step[..., 3:] / 2
+    squared = (half * half).sum(-1)[..., None, None]
+    outer = half[..., :, None] * half[..., None, :]
+    R = ((1 - squared) * jnp.eye(3, dtype=step.dtype) + 2 * (outer + skew(half))) / (1 + squared)
+    return make_pose(R, step[..., :3])
+
+
+def to_step(T: Pose) -> Step:
+    """The inverse of `from_step`. It grows without bound towards half a turn, but stays finite."""
+    R = T[..., :3, :3]
+    twice_sine_axis = -(_LEVI_CIVITA * R[..., None, :, :]).sum((-2, -1))
+    scale = 2 / jnp.maximum(1 + jnp.trace(R, axis1=-2, axis2=-1), 1e-6)
+    return jnp.concatenate([T[..., :3, 3], twice_sine_axis * scale[..., None]], axis=-1)
+
+
+@full_precision
+def adjoint(T_a_b: Pose) -> Float[Array, "*batch 6 6"]:
+    """Takes a small step in frame b to the same step in frame a."""
+    R = T_a_b[..., :3, :3]
+    return jnp.block([[R, skew(T_a_b[..., :3, 3]) @ R], [jnp.zeros_like(R), R]])
+
+
+@full_precision
+def orthonormalise(T: Pose) -> Pose:
+    """Removes the rounding that a long chain of products leaves in a rotation, by one Newton step."""
+    R = T[..., :3, :3]
+    return make_pose(1.5 * R - 0.5 * R @ R.mT @ R, T[..., :3, 3])

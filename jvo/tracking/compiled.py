@@ -1,0 +1,114 @@
+"""Compiles the tracker once for each sensor and image size, and keeps the result on disk.
+
+JAX's own cache holds machine code, but finds it only after tracing, which takes seconds here. So the traced
+program is stored too, through `jax.export`, under a key made from the source code and the arguments' shapes.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib
+from jax.experimental.compilation_cache import compilation_cache
+
+from jvo.errors import UserError
+from jvo.files import write_atomically
+from jvo.geometry import rigid
+from jvo.tracking import bundle, core, locate, matching, sensors, window
+
+# Without the first pass, `numerics.keep` takes effect, which makes a step three times as fast. Without the
+# second, kernels of 50 microseconds are not split among threads, and the other cores stay free for decoding.
+CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner"}
+
+_RECORDS = (
+    *(core.State, core.Previous, core.Output, core.Tracks),
+    *(bundle.Links, locate.Images, matching.Matches, sensors.Input, window.Window),
+)
+for _record in _RECORDS:
+    jax.export.register_namedtuple_serialization(_record, serialized_name=f"jvo.{_record.__name__}")
+jax.export.register_pytree_node_serialization(
+    sensors.Rig,
+    serialized_name="jvo.Rig",
+    serialize_auxdata=lambda static: static[0].encode(),
+    deserialize_auxdata=lambda data: (data.decode(),),
+)
+
+_in_memory: dict[str, jax.stages.Compiled] = {}
+
+
+def cache_folder() -> Path:
+    named = os.environ.get("JVO_CACHE")
+    return (
+        Path(named)
+        if named
+        else Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jvo")
+    )  # noqa: PTH111
+
+
+def compile_core(function: Callable[..., Any], *arguments: Any, donate: bool = False) -> jax.stages.Compiled:
+    """A function of `core`, compiled for arguments like these. With `donate`, it reuses its first one's memory."""
+    shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), arguments)
+    setting = jax.__version__, jaxlib.__version__, jax.default_backend(), function.__name__, repr(shapes)
+    key = hashlib.sha256(repr((_source_digest(), setting)).encode()).hexdigest()[:32]
+    if key not in _in_memory:
+        exported = _exported(function, shapes, cache_folder() / f"{function.__name__}-{key}.jax")
+        with _machine_code_cache():
+            _in_memory[key] = compile_plainly(exported.call, *shapes, donate=donate)
+    return _in_memory[key]
+
+
+def compile_plainly(
+    function: Callable[..., Any], *arguments: Any, donate: bool = False
+) -> jax.stages.Compiled:
+    """The same with no cache of traces, for a function that holds a user's code."""
+    lowered = jax.jit(function, donate_argnums=(0,) if donate else ()).lower(*arguments)
+    return lowered.compile(CPU_OPTIONS if jax.default_backend() == "cpu" else None)
+
+
+def _exported(function: Callable[..., Any], shapes: Any, path: Path) -> jax.export.Exported:
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:  # A damaged file is traced again.
+            return jax.export.deserialize(bytearray(stored[32:]))
+    program = jax.export.export(jax.jit(function))(*shapes).serialize()
+    with contextlib.suppress(OSError, UserError):  # A home that cannot be written only costs time.
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, hashlib.sha256(program).digest() + program)
+    return jax.export.deserialize(
+        program
+    )  # As the next run will see it, so that it finds the same machine code.
+
+
+@contextlib.contextmanager
+def _machine_code_cache() -> Iterator[None]:
+    """Turns JAX's cache on for a moment, unless the program round the tracker has its own."""
+    if jax.config.values["jax_compilation_cache_dir"] or not os.access(cache_folder(), os.W_OK):
+        yield
+        return
+    wanted = {
+        "jax_compilation_cache_dir": str(cache_folder()),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    before = {name: jax.config.values[name] for name in wanted}
+    try:
+        _configure(wanted)
+        yield
+    finally:
+        _configure(before)
+
+
+def _configure(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        jax.config.update(name, value)
+    compilation_cache.reset_cache()
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = [*sorted(Path(__file__).parent.glob("*.py")), Path(rigid.__file__)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -1,0 +1,179 @@
+"""Dense alignment of two RGB-D views, by brightness and by point-to-plane distance.
+
+It holds where corners fail: under blur, and on bare walls. Each term is scaled by its own residuals, so the one
+that the sensor serves better counts for more.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jvo.geometry.rigid import Pose, full_precision, invert
+from jvo.tracking.matching import inside
+from jvo.tracking.numerics import Flag, Scalar, cauchy_weight, keep
+from jvo.tracking.pose import normal_equations, take_step
+from jvo.tracking.projection import Intrinsics, Pixels, Points, in_front, lift, pose_jacobian, project
+from jvo.tracking.pyramid import Level, Pyramid, Size, from_level, level_sizes, sample, to_level
+
+_MOST_PIXELS = 30_000  # Of the level that is aligned, which is 160x120 for VGA. Every fourth is a sample.
+_MISSING = -1e12  # So large that interpolating with any share of it gives a negative value.
+_EDGE = 0.1  # Neighbours whose depths differ by over this share lie on two surfaces.
+_SAME_SURFACE = 0.03  # A point within this share of its depth from its plane counts as fitting.
+_LEAST_GREY_NOISE = 1.0  # Grey levels.
+_LEAST_DEPTH_NOISE = 2e-4  # In 1 / metres. A depth camera's error grows with the square of the depth.
+
+
+class View(NamedTuple):
+    """An RGB-D frame, ready to be aligned."""
+
+    pyramid: Pyramid
+    inverse_depth: Float[Array, "rows columns"]  # At `dense_level`; negative where there is none.
+
+
+class Surface(NamedTuple):
+    """Samples of the reference view."""
+
+    pixels: Pixels
+    points: Points
+    normals: Float[Array, "3 n"]
+    valid: Bool[Array, " n"]
+    has_normal: Bool[Array, " n"]
+
+
+class Agreement(NamedTuple):
+    """How well two views fit at a pose."""
+
+    overlap: Scalar  # The share of the reference's samples that the other view sees, with depth.
+    on_surface: Scalar  # The share of those that lie on the other view's surface.
+    correlation: Scalar  # Of their brightness.
+
+    def is_good(self) -> Flag:
+        """Right poses reach 0.9 in both measures, and wrong ones seldom pass 0.7 in both."""
+        return (self.overlap > 0.15) & (self.on_surface > 0.75) & (self.correlation > 0.8)
+
+
+def dense_level(size: Size) -> int:
+    sizes = level_sizes(size)
+    return next((level for level, (h, w) in enumerate(sizes) if h * w <= _MOST_PIXELS), len(sizes) - 1)
+
+
+def make_view(image: Float[Array, "height width"], depth: Float[Array, "height width"]) -> View:
+    """From grey levels (0 to 255) and depths in metres (0 for none)."""
+    side = 1 << dense_level(depth.shape)
+    rows, columns = depth.shape[0] // side, depth.shape[1] // side
+    # Four readings of each block are enough to average the noise.
+    offsets = {side // 4, side - 1 - side // 4}
+    readings = jnp.stack([depth[i::side, j::side][:rows, :columns] for i in offsets for j in offsets])
+    nearest, farthest = readings.min(0), readings.max(0)
+    valid = (nearest > 0) & (farthest < (1 + _EDGE) * nearest)
+    inverse_depth = (1 / jnp.where(valid, readings, 1)).mean(0)
+    return View(Pyramid.of(image), jnp.where(valid, inverse_depth, _MISSING))
+
+
+def sample_surface(intrinsics: Intrinsics, view: View) -> Surface:
+    level, reach = dense_level(view.pyramid.size), 2  # Normals from nearer neighbours are mostly noise.
+    rows, columns = view.inverse_depth.shape
+
+    def shifted(down: int, across: int) -> Float[Array, " n"]:
+        top, left = reach + down, reach + across
+        return view.inverse_depth[top : rows - reach + down : 2, left : columns - reach + across : 2].ravel()
+
+    grid = jnp.meshgrid(jnp.arange(reach, columns - reach, 2), jnp.arange(reach, rows - reach, 2))
+    pixels = from_level(jnp.stack(grid).reshape(2, -1), level)
+    middle = shifted(0, 0)
+    left, right, above, below = shifted(0, -reach), shifted(0, reach), shifted(-reach, 0), shifted(reach, 0)
+    # On a plane the inverse depth is linear in the pixel: it equals normal . (x / z, y / z, 1).
+    bend = jnp.maximum(jnp.abs(left + right - 2 * middle), jnp.abs(above + below - 2 * middle))
+    flat = (middle > 0) & (bend < _SAME_SURFACE * middle)
+    points = lift(intrinsics, pixels, jnp.where(middle > 0, middle, 1))
+    slopes = jnp.where(flat, jnp.stack([right - left, below - above]), 0) * intrinsics[:2, None]
+    nx, ny = slopes / (2 * reach << level)
+    normals = jnp.stack([nx, ny, points[3] - nx * points[0] - ny * points[1]])
+    return Surface(pixels, points, normals * jax.lax.rsqrt((normals**2).sum(0)), middle > 0, flat)
+
+
+def dense_rows(
+    intrinsics: Intrinsics,
+    T_reference_camera: Pose,
+    reference: View,
+    surface: Surface,
+    view: View,
+    blur: Level,
+) -> tuple[Float[Array, "2 7 n"], Agreement]:
+    """The weighted rows of both terms. Brightness is compared `blur` levels up, to reach further."""
+    base = dense_level(view.pyramid.size)
+    level = jnp.minimum(base + blur, view.pyramid.top)
+    T_camera_reference = invert(T_reference_camera)
+    points_camera = T_camera_reference @ surface.points
+    projected = keep(project(intrinsics, points_camera))
+    pixels, expected = projected[:2], projected[2]
+    seen = surface.valid & in_front(points_camera) & inside(pixels, view.pyramid.size, 1 << base)
+
+    measured = keep(sample(view.inverse_depth, *to_level(pixels, base)).value)
+    has_depth = seen & (measured > 0)
+    measured = jnp.where(has_depth, measured, 1)
+    normals = T_camera_reference[:3, :3] @ surface.normals
+    position = points_camera[:3] / points_camera[3]
+    # The measured point lies on the same ray, at expected / measured times the distance.
+    distance = (normals * position).sum(0) * (expected / measured - 1)
+    paired = has_depth & surface.has_normal
+    near = paired & (jnp.abs(expected - measured) < 2 * _EDGE * expected)
+    geometric = (
+        jnp.concatenate([-normals, jnp.cross(normals, position, axis=0), distance[None]]) * expected**2
+    )
+
+    hidden = has_depth & (measured > (1 + _EDGE) * expected)
+    lit = seen & ~hidden
+    grey, by_x, by_y = keep(view.pyramid.sample(level, *to_level(pixels, level)))
+    wanted = keep(reference.pyramid.sample(level, *to_level(surface.pixels, level)).value)
+    wanted, correlation = _match_exposure(wanted, grey, lit)
+    flow = keep(pose_jacobian(intrinsics, points_camera)[:2]) / (1 << level)
+    photometric = jnp.concatenate([by_x * flow[0] + by_y * flow[1], (wanted - grey)[None]])
+
+    rows = jnp.stack(
+        [_weigh(geometric, near, _LEAST_DEPTH_NOISE), _weigh(photometric, lit, _LEAST_GREY_NOISE)]
+    )
+    on_surface = _mean(jnp.abs(distance) * expected < _SAME_SURFACE, paired)
+    return rows, Agreement(_mean(has_depth, surface.valid), on_surface, correlation)
+
+
+@full_precision
+def align(
+    intrinsics: Intrinsics, reference: View, view: View, guess: Pose, *, iterations: int = 15
+) -> tuple[Pose, Agreement]:
+    """Refines a guess of `T_reference_camera` from coarse to fine, and says how well the result fits."""
+    surface = sample_surface(intrinsics, reference)
+
+    def iterate(T_reference_camera: Pose, blur: Array) -> tuple[Pose, None]:
+        rows, _ = dense_rows(intrinsics, T_reference_camera, reference, surface, view, blur)
+        return take_step(T_reference_camera, normal_equations(rows)), None
+
+    T_reference_camera, _ = jax.lax.scan(iterate, guess, jnp.arange(iterations)[::-1] * 3 // iterations)
+    return T_reference_camera, dense_rows(intrinsics, T_reference_camera, reference, surface, view, 0)[1]
+
+
+def _mean(values: Array, valid: Bool[Array, " n"]) -> Scalar:
+    return jnp.where(valid, values, 0).sum() / jnp.maximum(valid.sum(), 1)
+
+
+def _match_exposure(
+    wanted: Float[Array, " n"], grey: Float[Array, " n"], valid: Bool[Array, " n"]
+) -> tuple[Float[Array, " n"], Scalar]:
+    """Gives `wanted` the mean and the contrast of `grey`. Also returns their correlation."""
+    mean = _mean(grey, valid)
+    wanted, grey = wanted - _mean(wanted, valid), grey - mean
+    wanted_variance, variance = _mean(wanted**2, valid) + 1e-2, _mean(grey**2, valid) + 1e-2
+    correlation = _mean(wanted * grey, valid) * jax.lax.rsqrt(wanted_variance * variance)
+    return mean + wanted * jnp.sqrt(variance / wanted_variance), correlation
+
+
+def _weigh(rows: Float[Array, "7 n"], valid: Bool[Array, " n"], least_noise: float) -> Float[Array, "7 n"]:
+    """Scales rows by their noise, and weighs down the outliers."""
+    rows, valid = keep((rows, valid))
+    squared = rows[6] ** 2 + least_noise**2 / 4
+    # For Gaussian residuals the variance is 3.56 times the geometric mean of their squares. Like a median, that
+    # mean hardly feels the outliers, and it needs no sort.
+    variance = 3.56 * jnp.exp(_mean(jnp.log(squared), valid))
+    return rows * keep(jnp.where(valid, jnp.sqrt(cauchy_weight(squared / variance) / variance), 0))

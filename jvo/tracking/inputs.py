@@ -1,0 +1,107 @@
+"""Checks a user's camera and arrays, and turns them into what the core takes."""
+
+import math
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jvo.errors import UserError, suggest
+from jvo.geometry.camera import Camera
+from jvo.tracking.sensors import MODES, Input, Mode, Rig
+
+_SMALLEST_SIDE = 64
+_MOST_PIXELS = 600_000  # Larger frames are shrunk: their extra detail is mostly noise and blur.
+_MASK_MARGIN = 8  # In pixels: a patch must not reach what is masked.
+
+
+def working_camera(camera: Camera) -> Camera:
+    """The camera of the frames that the core sees."""
+    if camera.model != "pinhole":
+        raise UserError(
+            f"the tracker needs undistorted frames, but the camera's model is '{camera.model}'. "
+            "Read them with open_recording, or undistort them and give their pinhole camera."
+        )
+    if not (np.isfinite(camera.intrinsics).all() and camera.fx > 0 and camera.fy > 0):
+        raise UserError(f"the camera's fx, fy, cx, cy are {camera.intrinsics}. Give positive focal lengths.")
+    factor = math.ceil(math.sqrt(camera.width * camera.height / _MOST_PIXELS))
+    if min(camera.width, camera.height) < _SMALLEST_SIDE * max(factor, 1):
+        raise UserError(
+            f"frames of {camera.width}x{camera.height} are too small to track. "
+            f"Each side needs at least {_SMALLEST_SIDE * max(factor, 1)} pixels."
+        )
+    return camera.resized(width=camera.width // factor, height=camera.height // factor)
+
+
+def make_rig(
+    camera: Camera,
+    mode: Mode = "mono",
+    *,
+    baseline: float | None = None,
+    mask: Bool[np.ndarray, "height width"] | None = None,
+) -> Rig:
+    """The rig for `init`. `mask` is False, or zero, where the image shows something fixed to the camera."""
+    if mode not in MODES:
+        raise UserError(f"there is no mode '{mode}'. {suggest(mode, MODES)}")
+    if mode == "stereo" and not (baseline is not None and 0 < baseline < math.inf):
+        raise UserError("stereo needs the baseline: the distance between the two cameras, in metres.")
+    usable = np.ones((camera.height, camera.width), np.uint8)
+    if mask is not None:
+        mask = (np.asarray(mask) != 0).astype(np.uint8)
+        usable = cv2.erode(
+            _fit(mask, camera, cv2.INTER_NEAREST_EXACT), np.ones((2 * _MASK_MARGIN + 1,) * 2, np.uint8)
+        )
+        if not usable.any():
+            raise UserError(
+                "the mask hides everything. Make it white where the scene is, and black elsewhere."
+            )
+    return Rig(mode, np.float32(camera.intrinsics), np.float32(baseline or 0), usable > 0)  # type: ignore[arg-type]
+
+
+def check_size(name: str, pixels: np.ndarray, camera: Camera) -> None:
+    if pixels.shape != (camera.height, camera.width):
+        raise UserError(
+            f"the {name} has the shape {pixels.shape}, but the camera's frames are {(camera.height, camera.width)}."
+        )
+
+
+def make_input(
+    given: Camera,
+    working: Camera,
+    mode: Mode,
+    image: np.ndarray,
+    depth: np.ndarray | None,
+    right: np.ndarray | None,
+    T_previous_camera: Float[np.ndarray, "4 4"] | None,
+) -> Input:
+    for name, array, needed_by in ("depth", depth, "rgbd"), ("right", right, "stereo"):
+        if (array is None) == (mode == needed_by):
+            raise UserError(f"a tracker in {mode} mode {'needs' if array is None else 'takes no'} '{name}'.")
+    if depth is not None:
+        depth = np.asarray(depth)
+        check_size("depth", depth, given)
+        if depth.dtype.kind != "f":
+            raise UserError(f"the depth is {depth.dtype}. Give metres as floats: divide millimetres by 1000.")
+        depth = _fit(depth.astype(np.float32, copy=False), working, cv2.INTER_NEAREST_EXACT)
+    if T_previous_camera is not None:
+        T_previous_camera = np.asarray(T_previous_camera, np.float32)
+        if T_previous_camera.shape != (4, 4) or not np.isfinite(T_previous_camera).all():
+            raise UserError("the guess T_previous_camera must be a finite 4x4 matrix.")
+    image = _grey("image", image, given, working)
+    right = None if right is None else _grey("right image", right, given, working)
+    return Input(image, depth, right, T_previous_camera)  # type: ignore[arg-type]
+
+
+def _grey(name: str, image: np.ndarray, given: Camera, working: Camera) -> np.ndarray:
+    image = np.asarray(image)
+    if image.dtype != np.uint8:
+        raise UserError(f"the {name} is {image.dtype}. Give 8-bit values from 0 to 255, as uint8.")
+    if image.ndim == 3 and image.shape[2] in (1, 3, 4):
+        image = image[..., 0] if image.shape[2] == 1 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    check_size(name, image, given)
+    return _fit(image, working, cv2.INTER_AREA)
+
+
+def _fit(pixels: np.ndarray, camera: Camera, interpolation: int) -> np.ndarray:
+    size = camera.width, camera.height
+    return pixels if pixels.shape[::-1] == size else cv2.resize(pixels, size, interpolation=interpolation)

@@ -1,0 +1,179 @@
+"""The live tracker: a frame in, a pose out. It wraps the pure core, and keeps the world pose in float64."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt8
+
+from jvo.errors import UserError
+from jvo.geometry.camera import Camera
+from jvo.geometry.host import make_pose, nearest_rotation
+from jvo.tracking import core, inputs
+from jvo.tracking.compiled import compile_core, compile_plainly
+from jvo.tracking.estimate import Estimate, Status
+from jvo.tracking.history import Anchor, History
+from jvo.tracking.locate import Reweigh
+from jvo.tracking.sensors import Input, Mode
+
+Positions = Float[np.ndarray, "points 3"]
+
+_DEPTH_TOLERANCE = 0.1  # The map takes landmarks whose depth is known to this share.
+
+
+class _Map(NamedTuple):
+    frames: Int[np.ndarray, " keyframes"]
+    seen: Bool[np.ndarray, "keyframes landmarks"]
+    points_world: Float[np.ndarray, "landmarks 3"]
+    reliable: Bool[np.ndarray, " landmarks"]
+
+
+class Tracker:
+    """Follows one camera. Making it compiles the core, or loads it from the cache.
+
+    Args:
+        camera: The pinhole camera of the frames, which are undistorted and, for stereo, rectified.
+        mode: "mono", "stereo" or "rgbd". Monocular poses have an arbitrary scale.
+        baseline: Metres from the left camera to the right one.
+        mask: False where the image shows something fixed to the camera.
+        on_settled: Gets every frame once more, in order, when its pose is final.
+        on_landmarks: Gets the map's points in the world, in batches, when they are final.
+        reweigh: A JAX function that corrects matches and their covariances; see `step`.
+    """
+
+    def __init__(
+        self,
+        camera: Camera,
+        mode: Mode = "mono",
+        *,
+        baseline: float | None = None,
+        mask: Bool[np.ndarray, "height width"] | None = None,
+        on_settled: Callable[[Estimate], None] | None = None,
+        on_landmarks: Callable[[Positions], None] | None = None,
+        reweigh: Reweigh | None = None,
+    ) -> None:
+        self._given, self._working, self._mode = camera, inputs.working_camera(camera), mode
+        if mask is not None:
+            inputs.check_size("mask", np.asarray(mask), camera)
+        rig = inputs.make_rig(self._working, mode, baseline=baseline, mask=mask)
+        self._state: core.State = compile_core(core.init, rig)(rig)
+        self._reweigh, self._on_landmarks = reweigh, on_landmarks
+        self._history, self._T_world_window = History(on_settled), np.eye(4)
+        self._frames, self._has_tracked = 0, False
+        self._map: _Map | None = None
+        self._tracks: core.Tracks | None = None
+        self._steps: dict[bool, Any] = {}
+
+        image, depth = np.zeros(rig.size, np.uint8), np.zeros(rig.size, np.float32)
+        step = self._step(
+            Input(image, depth if mode == "rgbd" else None, image if mode == "stereo" else None)
+        )
+        if mode == "mono":
+            output = step.out_info[1]
+            example = output.reference, output.tracks, output.T_window_camera, self._state.previous.pulls
+            self._revisit = compile_core(core.revisit, self._state, *example)
+
+    def track(
+        self,
+        image: UInt8[np.ndarray, "height width *channels"],
+        *,
+        depth: Float[np.ndarray, "height width"] | None = None,
+        right: UInt8[np.ndarray, "height width *channels"] | None = None,
+        T_previous_camera: Float[np.ndarray, "4 4"] | None = None,
+    ) -> Estimate:
+        """The pose of the next frame, as far as it is known now.
+
+        Images are grey or RGB, and `depth` is in metres with 0 for no reading. `T_previous_camera` is a guess of
+        the motion, from wheels or a network: the search starts there, and it carries the pose while lost.
+        """
+        frame = inputs.make_input(
+            self._given, self._working, self._mode, image, depth, right, T_previous_camera
+        )
+        self._state, output = self._step(frame)(self._state, frame)
+        output = jax.tree.map(np.asarray, output)
+        status, self._tracks = Status(int(output.status)), output.tracks
+        if output.swapped and not self._has_tracked:
+            raise UserError(
+                "the left and right images seem to be swapped: things lie further right in the right one. Exchange them."
+            )
+        self._has_tracked |= bool(output.tracks.inliers.any())
+        if output.is_keyframe:
+            self._move_window(output.T_before_window)
+        estimate = Estimate(
+            frame=self._frames,
+            status=status,
+            T_world_camera=self._T_world_window @ output.T_window_camera,
+            covariance=output.covariance.astype(np.float64),
+            inliers=int(output.tracks.inliers.sum()),
+            is_keyframe=bool(output.is_keyframe),
+        )
+        self._frames += 1
+        measured = Anchor(int(output.reference), output.T_reference_camera.astype(np.float64))
+        tracks = jax.tree.map(np.array, output.tracks) if status == Status.STARTING else None
+        self._history.add(estimate, measured, tracks)
+        if output.has_started:
+            self._place_starting_frames(measured.keyframe)
+        self._history.settle()
+        return estimate
+
+    def finish(self) -> None:
+        """Hands the remaining frames and landmarks to `on_settled` and `on_landmarks`."""
+        self._history.settle(everything=True)
+        self._retire_landmarks(None)
+
+    def matches(self) -> Float[np.ndarray, "inliers 2 2"]:
+        """The last frame's inliers: each one's pixel (x, y) in the reference keyframe, and in the frame."""
+        if self._tracks is None:
+            return np.zeros((0, 2, 2))
+        pixels = np.stack([self._tracks.reference_pixels, self._tracks.matches.pixels]).transpose(2, 0, 1)
+        scale = self._given.intrinsics[:2] / self._working.intrinsics[:2]
+        return (pixels[np.asarray(self._tracks.inliers)] + 0.5) * scale - 0.5
+
+    def landmarks(self) -> Positions:
+        """The well-known points of the current window, in the world."""
+        return np.zeros((0, 3)) if self._map is None else self._map.points_world[self._map.reliable]
+
+    def _step(self, frame: Input) -> Any:
+        guessed = frame.T_previous_camera is not None
+        if guessed not in self._steps:
+            step = core.step if self._reweigh is None else functools.partial(core.step, reweigh=self._reweigh)
+            compile_ = compile_core if self._reweigh is None else compile_plainly
+            self._steps[guessed] = compile_(step, self._state, frame, donate=True)
+        return self._steps[guessed]
+
+    def _move_window(self, T_before_window: Float[np.ndarray, "4 4"]) -> None:
+        moved = self._T_world_window @ T_before_window
+        self._T_world_window = make_pose(nearest_rotation(moved[:3, :3]), moved[:3, 3])
+        window = self._state.window
+        # Copies, because the next step writes over the state.
+        frames, seen, variance = np.array(window.frames), np.array(window.seen), np.array(window.variance)
+        poses = self._T_world_window @ np.array(window.T_window_keyframe)
+        self._history.move_keyframes({int(n): pose for n, pose in zip(frames, poses, strict=True) if n >= 0})
+        points = self._T_world_window @ np.array(window.points)
+        reliable = (seen.sum(0) > 1) & (variance < (_DEPTH_TOLERANCE * points[3]) ** 2)
+        self._retire_landmarks(
+            _Map(frames, seen, (points[:3] / np.where(reliable, points[3], 1)).T, reliable)
+        )
+
+    def _retire_landmarks(self, new: _Map | None) -> None:
+        old, self._map = self._map, new
+        if old is None or self._on_landmarks is None:
+            return
+        # A slot still holds the same landmark if some keyframe saw it both before and now.
+        stays = False if new is None else (old.seen & new.seen & (old.frames == new.frames)[:, None]).any(0)
+        self._on_landmarks(old.points_world[old.reliable & np.logical_not(stays)])
+
+    def _place_starting_frames(self, reference: int) -> None:
+        *frames, _ = self._history.since(reference)
+        pose, pulls = np.eye(4, dtype=np.float32), np.zeros(self._state.previous.pulls.shape, np.float32)
+        for frame in frames:
+            if frame.estimate.status != Status.STARTING:
+                continue
+            frame.estimate = frame.estimate._replace(status=Status.TRACKING)
+            if not frame.estimate.is_keyframe:
+                number = np.asarray(reference, self._state.frames.dtype)
+                pose, pulls, covariance = self._revisit(self._state, number, frame.tracks, pose, pulls)
+                frame.first = frame.second = Anchor(reference, np.asarray(pose, np.float64))
+                frame.estimate = frame.estimate._replace(covariance=np.asarray(covariance, np.float64))
