@@ -11,6 +11,7 @@ $(INSTALLED): requirements.lock pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --requirements requirements.lock --editable .
+	$(BIN)/python -m compileall -q jvo
 	touch $@
 
 quickstart: install

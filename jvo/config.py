@@ -98,6 +98,8 @@ def _convert(hint: Any, value: Any, key: str, origins: Mapping[str, str]) -> Any
     is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
     options = typing.get_args(hint) if is_union else (hint,)
     for option in options:
+        if is_union and typing.get_origin(option) is tuple and not (value is None and type(None) in options):
+            return _convert(option, value, key, origins)
         if isinstance(option, type) and dataclasses.is_dataclass(option):
             if isinstance(value, Mapping) or not is_union:
                 return build(option, value, key=key, origins=origins)

@@ -7,9 +7,10 @@ import argparse
 import importlib
 import keyword
 import os
+import re
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from jvo import __version__
 from jvo.errors import JvoError, UserError, suggest
@@ -27,6 +28,11 @@ COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # Python 3.14's rule. Earlier ones take -1e-3 and -0.1,0,0 for flags.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See '{self.prog} --help'.")
 

@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NewType
 
@@ -87,5 +88,7 @@ def rasterise(figure: "Figure") -> Picture:
         if id(text) not in axes_ticks:  # Logarithmic axes write their ticks as formulas.
             text.set_parse_math(False)
     canvas = FigureCanvasAgg(figure)
-    canvas.draw()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A name in another script gets boxes.
+        canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3].copy()

@@ -17,7 +17,7 @@ from jvo.tree import num_parameters
 
 
 def import_run(task: Task, config: RunConfig, path: str | os.PathLike[str]) -> None:
-    """Writes a run with one checkpoint, of step 0, that predicts, is tested, or serves as `train.init_from`."""
+    """Writes a run with one checkpoint, of step 0, to predict with, to test or to fine-tune from."""
     config = build(RunConfig, to_plain(config))
     if task.import_weights is None:
         raise UserError("this task has no `import_weights`, so it cannot read PyTorch's weights.")

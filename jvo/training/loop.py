@@ -139,7 +139,7 @@ class Loop:
         step, predictor = self.progress.step, self.current_predictor()
         self.logs.say(f"step {step}  train  {format_scores(self.progress.since_evaluation.mean)}")
         self.progress = dataclasses.replace(self.progress, since_evaluation=RunningMean())
-        for split in (name for name in self.recipe.task.splits() if name != "train"):
+        for split in (name for name in self.recipe.task.splits() if name not in ("train", "test")):
             results = predictor.evaluate(split)
             if not math.isfinite(results.metrics["loss"]):
                 raise self._diverged(step, f"{_bad_term(results.metrics)} of '{split}'")

@@ -68,7 +68,7 @@ class Predictor:
         own = self.task.evaluate(self, split) if self.task.evaluate else Results()
         metrics = {"loss": means["loss"], **means, **own.metrics}
         baselines = {name: _floats(scores) for name, scores in own.baselines.items()}
-        return Results(_floats(metrics), baselines, own.pictures)
+        return dataclasses.replace(own, metrics=_floats(metrics), baselines=baselines)
 
     def _map(self, split: str, name: Any, fn: Callable[..., Any]) -> Any:
         if split not in (sizes := self.task.splits()):

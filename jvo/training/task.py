@@ -48,6 +48,8 @@ class Results:
     metrics: Mapping[str, float] = dataclasses.field(default_factory=dict)
     baselines: Mapping[str, Mapping[str, float]] = dataclasses.field(default_factory=dict)
     pictures: Mapping[str, Picture] = dataclasses.field(default_factory=dict, repr=False)
+    # Text by file name, made only when `jvo test --out` asks for it.
+    files: Callable[[], Mapping[str, str]] | None = dataclasses.field(default=None, repr=False)
 
 
 class Request(NamedTuple):
@@ -56,6 +58,9 @@ class Request(NamedTuple):
     inputs: Sequence[Path]
     out: Path
     open_recording: Callable[[Path], "Recording"]  # With the recording flags applied.
+    typed: Sequence[str] = ()  # The inputs as they were typed, since a Path mangles a URL.
+    frames: slice = slice(None)  # From --start, --stop and --stride, for an input that is no recording.
+    show: bool = False
 
 
 class Task(NamedTuple):
@@ -65,7 +70,8 @@ class Task(NamedTuple):
     init: Callable[[Key[Array, ""], Batch], tuple[Params, ModelState]]
     loss: Callable[[Params, ModelState, Batch, Context], tuple[Float[Array, " b"], Aux]]
     predict: Callable[[Params, ModelState, Batch, Key[Array, ""]], Outputs]
-    # The number of examples in "train" and in each held-out split, of which "val" gives the run's results.
+    # The number of examples in "train" and in each other split. "val" gives the run's results, and "test"
+    # is left for `jvo test`.
     splits: Callable[[], Mapping[str, int]]
     # A tf.data dataset, as from `jvo.data.batches`, or any iterable of NumPy batches.
     dataset: Callable[[str, Cursor], Iterable[Batch]]

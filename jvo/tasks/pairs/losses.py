@@ -6,8 +6,9 @@ from jaxtyping import Array, Float
 
 from jvo.geometry.rigid import Pose, full_precision, invert
 from jvo.tasks.pairs.config import LossConfig
-from jvo.tasks.pairs.matcher import rigid_flow
-from jvo.tasks.pairs.model import Estimate, Match
+from jvo.tasks.pairs.cells import rigid_flow
+from jvo.tasks.pairs.matcher import Match
+from jvo.tasks.pairs.model import Estimate
 from jvo.tasks.pairs.motion import Motion, Vector
 from jvo.tasks.pairs.pair import Pair
 

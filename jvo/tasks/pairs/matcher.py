@@ -1,115 +1,120 @@
 """A small network that matches two nearly aligned frames, and a least-squares fit of the motion to it.
 
-Frames are cut into cells. The network gives each cell a flow and a weight; the motion whose flow agrees best
-follows in closed form. The network thus learns only to match, which takes far fewer examples than learning
-the geometry too, and holds for any camera.
+Frames are cut into cells. The network gives each cell a flow, and says how far to trust that and the cell's
+change in depth; the motion that agrees best follows in closed form. The network thus learns only to match,
+which takes far fewer examples than learning the geometry too, and holds for any camera.
 """
+
+import functools
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from jvo.geometry.rigid import Pose, full_precision, invert
-from jvo.geometry.warp import pixel_rays, reproject
+from jvo.geometry.rigid import Pose
+from jvo.geometry.warp import reciprocal
 from jvo.nn.layers import Features
+from jvo.tasks.pairs import cells
+from jvo.tasks.pairs.cells import Cells, Flow, to_cells
 from jvo.tasks.pairs.config import MATCHER_CELL
-from jvo.tasks.pairs.motion import Motion
-
-Flow = Float[Array, "*batch rows columns 2"]  # In pixels, x first.
-Cells = Float[Array, "*batch rows columns"]
+from jvo.tasks.pairs.motion import Motion, Vector
+from jvo.tasks.pairs.pair import Pair
+from jvo.tasks.pairs.views import Planes, source_view, warped_target
 
 _RADIUS = 3  # Cells searched on each side.
 _OFFSETS = np.stack(np.meshgrid(*[np.arange(-_RADIUS, _RADIUS + 1)] * 2), -1).reshape(-1, 2)
 _SHARPNESS = 12.0  # Turns cosine similarities into logits.
-_DAMPING = 1.0  # In squared pixels for each squared metre or radian. It matters only where nothing is seen.
+_SAME_SURFACE = 0.15  # Two depths that differ by a larger share are of different things.
+
+
+class Source(NamedTuple):
+    """What all passes share."""
+
+    features: Features
+    measured: Planes  # Inverse depth, 0 where there is no reading.
+    measured_share: Cells
+    inverse_depth: Cells  # Guessed where a cell has no reading.
+    bend: Cells
+    jacobian: Float[Array, "b rows columns 3 size"]
+
+
+class Match(NamedTuple):
+    """What the matcher saw in one pass, for its loss."""
+
+    T_before: Pose  # The estimate by which the target was warped.
+    flow: Flow
+    inverse_depth: Cells
+    coverage: Cells  # How far each cell's true flow is known.
 
 
 class Matcher(nn.Module):
     width: int
+    motion: Motion
+    dtype: DTypeLike
 
     def setup(self) -> None:
+        width, relu = self.width, nn.relu
+        silent = functools.partial(nn.Dense, kernel_init=nn.initializers.zeros)
+        halving = functools.partial(nn.Conv, kernel_size=(4, 4), strides=2)
         self.encoder = nn.Sequential(
-            [
-                nn.Conv(self.width // 2 + self.width % 2, (4, 4), 2),
-                nn.relu,
-                nn.Conv(self.width, (4, 4), 2),
-                nn.relu,
-                nn.Conv(self.width, (3, 3)),
-            ]
+            [halving((width + 1) // 2), relu, halving(width), relu, nn.Conv(width, (3, 3))]
         )
-        self.head = nn.Sequential(
-            [
-                nn.Dense(self.width),
-                nn.relu,
-                nn.Conv(self.width, (3, 3)),
-                nn.relu,
-                nn.Dense(4, kernel_init=nn.initializers.zeros),
-            ]
+        self.head = nn.Sequential([nn.Dense(width), relu, nn.Conv(width, (3, 3)), relu, silent(5)])
+        self.depth_head = nn.Sequential([nn.Dense(width), relu, silent(1)])
+        self.log_damping = self.param("log_damping", nn.initializers.zeros, (self.motion.size,))
+
+    def prepare(self, pair: Pair) -> Source:
+        view = source_view(pair)
+        features, share = self._describe(view.features()), to_cells(jnp.sign(view.inverse_depth))
+        rays = jax.vmap(cells.cell_points)(pair.intrinsics, share)[..., :2]
+        # The guess has no label. It learns from the error of the motion alone.
+        guess = self.depth_head(jnp.concatenate([features, 4 * rays.astype(self.dtype)], axis=-1))[..., 0]
+        measured = to_cells(view.inverse_depth) * reciprocal(share)
+        inverse_depth = jnp.where(share > 0, measured, 0.2 * jnp.exp(3 * jnp.tanh(guess.astype(jnp.float32))))
+        slope, bend = jax.vmap(cells.surface_shape)(measured)
+        jacobian = jax.vmap(cells.change_jacobian, (None, 0, 0, 0))(
+            self.motion, pair.intrinsics, inverse_depth, slope
         )
-        self.depth_head = nn.Sequential(
-            [nn.Dense(self.width), nn.relu, nn.Dense(1, kernel_init=nn.initializers.zeros)]
-        )
+        return Source(features, view.inverse_depth, share, inverse_depth, bend, jacobian)
 
-    def describe(self, frame: Features) -> Features:
-        """A unit vector for each cell."""
-        x = self.encoder(frame)
-        return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-4)
+    def __call__(self, pair: Pair, source: Source, T_before: Pose) -> tuple[Vector, Match]:
+        """What is left of the motion after `T_before`."""
+        filler = jax.lax.stop_gradient(source.inverse_depth).repeat(MATCHER_CELL, 1).repeat(MATCHER_CELL, 2)
+        target = warped_target(pair, T_before, jnp.where(source.measured > 0, source.measured, filler))
+        seen = to_cells(target.seen)
+        ratio = target.inverse_depth * reciprocal(source.measured) - 1
+        compared = to_cells((same := jnp.abs(ratio) < _SAME_SURFACE).astype(jnp.float32))
+        depth_change = to_cells(ratio * same) * reciprocal(compared)
 
-    def guess_inverse_depth(self, features: Features, rays: Float[Array, "b rows columns 2"]) -> Cells:
-        """For cells that have no reading. It learns from the error of the motion alone."""
-        x = self.depth_head(jnp.concatenate([features, 4 * rays.astype(features.dtype)], axis=-1))
-        return 0.2 * jnp.exp(3 * jnp.tanh(x[..., 0].astype(jnp.float32)))
-
-    def __call__(self, source: Features, target: Features, coverage: Features) -> tuple[Flow, Flow]:
-        """Each source cell's flow into the target, and a weight for each of its two components."""
-        scores = _correlate(source, target)
+        scores = _correlate(source.features, self._describe(target.features()))
         chances = nn.softmax(_SHARPNESS * scores)
-        flow = chances @ (MATCHER_CELL * _OFFSETS).astype(chances.dtype)
-        clues = [
-            chances,
-            scores.max(-1, keepdims=True),
-            flow / MATCHER_CELL,
-            coverage.astype(flow.dtype),
-            source,
-        ]
-        correction, log_weights = jnp.split(self.head(jnp.concatenate(clues, -1)).astype(jnp.float32), 2, -1)
-        return flow + correction, jnp.exp(5 * jnp.tanh(log_weights / 5))
+        flow = chances @ _OFFSETS.astype(self.dtype)
+        sizes = [jnp.log1p(100 * jnp.abs(depth_change)), jnp.log1p(100 * source.bend)]
+        clues = jnp.stack([scores.max(-1), source.measured_share, seen, compared, *sizes], -1).astype(
+            self.dtype
+        )
+        outputs = self.head(jnp.concatenate([chances, flow, clues, source.features], -1)).astype(jnp.float32)
+        flow = MATCHER_CELL * flow + outputs[..., :2]
 
+        assert pair.intrinsics is not None
+        change = jnp.concatenate([flow, (pair.intrinsics[:, :1, None] * depth_change)[..., None]], axis=-1)
+        usable = jnp.stack([seen, seen, compared / (1 + jnp.square(50 * source.bend))], axis=-1)
+        weights = usable * jnp.exp(5 * jnp.tanh(outputs[..., 2:] / 5))
+        damping = jnp.exp(
+            5 * self.log_damping.astype(jnp.float32)
+        )  # Scaled, to learn as fast as the weights.
+        remainder = jax.vmap(cells.fit_motion, (0, 0, 0, None))(source.jacobian, change, weights, damping)
+        coverage = seen if pair.depth is None else seen * source.measured_share
+        return remainder, Match(T_before, flow, source.inverse_depth, coverage)
 
-def to_cells(plane: Float[Array, "*batch height width"]) -> Cells:
-    """The mean over each cell."""
-    *batch, height, width = plane.shape
-    cut = plane.reshape(*batch, height // MATCHER_CELL, MATCHER_CELL, width // MATCHER_CELL, MATCHER_CELL)
-    return cut.mean((-3, -1))
-
-
-def cell_intrinsics(intrinsics: Float[Array, "*batch 4"]) -> Float[Array, "*batch 4"]:
-    half_pixel = jnp.array([0, 0, 0.5, 0.5])
-    return (intrinsics + half_pixel) / MATCHER_CELL - half_pixel
-
-
-def rigid_flow(T_source_moved: Pose, intrinsics: Float[Array, " 4"], inverse_depth: Cells) -> Flow:
-    """The flow of each cell when the camera moves."""
-    column, row, *_ = reproject(invert(T_source_moved), cell_intrinsics(intrinsics), inverse_depth)
-    rows, columns = jnp.indices(inverse_depth.shape)
-    return MATCHER_CELL * jnp.stack([column - columns, row - rows], axis=-1)
-
-
-@full_precision
-def fit_motion(
-    motion: Motion, flow: Flow, weights: Flow, intrinsics: Float[Array, " 4"], inverse_depth: Cells
-) -> Float[Array, " size"]:
-    """The small motion whose `rigid_flow` is nearest to `flow`, to first order."""
-    x, y = pixel_rays(cell_intrinsics(intrinsics), inverse_depth.shape)
-    points = jnp.stack([x, y, jnp.ones_like(x), inverse_depth], axis=-1)
-    generators = jax.jacfwd(motion.to_pose)(jnp.zeros(motion.size))[:3]
-    velocity = -jnp.einsum("ijk,rcj->rcik", generators, points)
-    jacobian = intrinsics[:2, None] * (velocity[..., :2, :] - points[..., :2, None] * velocity[..., 2:, :])
-    jacobian = jacobian.reshape(-1, motion.size)
-    weighted = jacobian.T * weights.ravel() / x.size
-    return jnp.linalg.solve(weighted @ jacobian + _DAMPING * jnp.eye(motion.size), weighted @ flow.ravel())
+    def _describe(self, frame: Features) -> Features:
+        """A unit vector for each cell."""
+        x = self.encoder(frame.astype(self.dtype))
+        return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-4)
 
 
 def _correlate(source: Features, target: Features) -> Float[Array, "b rows columns offsets"]:

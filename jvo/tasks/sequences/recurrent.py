@@ -1,0 +1,60 @@
+"""PyTorch's two-layer LSTM, with its gate order, its two biases and its names."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jvo.tasks.sequences.layers import HE_NORMAL, Steps, Style, Valid
+
+_LAYERS = 2
+
+
+class Lstm(nn.Module):
+    hidden: int
+    bidirectional: bool
+    style: Style
+
+    @nn.compact
+    def __call__(self, x: Steps, valid: Valid) -> Steps:
+        orders = (1, -1) if self.bidirectional else (1,)
+        masks = jnp.stack([valid[:, ::order] for order in orders])
+        for layer in range(_LAYERS):
+            drives, kernels = zip(*(self._direction(x, layer, order) for order in orders), strict=True)
+            outputs = jax.vmap(_run)(jnp.stack(drives), jnp.stack(kernels), masks)
+            x = jnp.concatenate([y[:, ::order] for y, order in zip(outputs, orders, strict=True)], axis=-1)
+        return self.style.drop(x, 0.5)
+
+    def _direction(self, x: Steps, layer: int, order: int) -> tuple[Steps, Float[Array, "hidden gates"]]:
+        """What the input adds to the gates at each step, in the order they are read, and the state's kernel."""
+        suffix, gates = f"l{layer}{'_reverse' * (order < 0)}", 4 * self.hidden
+
+        def uniform(key: Array, shape: tuple[int, ...]) -> Array:
+            return jax.random.uniform(key, shape, minval=-1) * self.hidden**-0.5
+
+        def remembering(key: Array, shape: tuple[int, ...]) -> Array:
+            return jnp.zeros(shape).at[self.hidden : 2 * self.hidden].set(1)
+
+        he = self.style.he_init and order > 0
+        kernel, bias_ih, bias_hh = (HE_NORMAL, remembering, nn.initializers.zeros) if he else [uniform] * 3
+        drive = (
+            x @ self.param(f"weight_ih_{suffix}", kernel, (x.shape[-1], gates))
+            + self.param(f"bias_ih_{suffix}", bias_ih, (gates,))
+            + self.param(f"bias_hh_{suffix}", bias_hh, (gates,))
+        )
+        return drive[:, ::order], self.param(f"weight_hh_{suffix}", kernel, (self.hidden, gates))
+
+
+def _run(drive: Steps, kernel: Float[Array, "hidden gates"], valid: Valid) -> Steps:
+    def step(
+        state: tuple[Array, Array], inputs: tuple[Array, Bool[Array, " batch"]]
+    ) -> tuple[tuple[Array, Array], Array]:
+        (output, cell), (gates, real) = state, inputs
+        admit, keep, candidate, emit = jnp.split(gates + output @ kernel, 4, axis=-1)
+        # Read backwards, the padding comes first, and must leave the state at zero.
+        cell = (nn.sigmoid(keep) * cell + nn.sigmoid(admit) * jnp.tanh(candidate)) * real[:, None]
+        output = nn.sigmoid(emit) * jnp.tanh(cell)
+        return (output, cell), output
+
+    zeros = jnp.zeros_like(drive[:, 0, : len(kernel)])  # From an input, as `shard_map` needs.
+    return jax.lax.scan(step, (zeros, zeros), (drive.swapaxes(0, 1), valid.T))[1].swapaxes(0, 1)

@@ -1,0 +1,60 @@
+"""Cuts paths into segments for training, and into sliding windows whose labels are stitched back."""
+
+import collections
+import math
+from collections.abc import Iterable, Iterator
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from jaxtyping import Float
+
+from jvo.geometry.host import make_pose
+from jvo.tasks.sequences.motion import Convention, to_path
+
+_T = TypeVar("_T")
+
+
+class Window(NamedTuple, Generic[_T]):
+    frames: list[_T]
+    new: int  # How many of its last frames have no pose yet. The others are context.
+
+
+def draw_segments(
+    frames: int, lengths: tuple[int, int] | None, overlap: int, passes: int, rng: np.random.Generator
+) -> Iterator[range]:
+    """Segments from the start of a path to its end. Passes differ by chance or, at one length, by offset."""
+    if lengths is None:
+        yield range(frames)
+        return
+    shortest, longest = lengths
+    for start in range(0, longest, math.ceil(longest / passes)) if shortest == longest else [0] * passes:
+        while start + shortest <= frames:
+            stop = min(frames, start + int(rng.integers(shortest, longest + 1)))
+            yield range(start, stop)
+            start = stop - overlap
+
+
+def slide(frames: Iterable[_T], size: int, overlap: int) -> Iterator[Window[_T]]:
+    """Windows as soon as they fill. The last reaches further back, so that it ends at the last frame."""
+    held: collections.deque[_T] = collections.deque(maxlen=size)
+    new = -1  # The first frame is the origin.
+    for frame in frames:
+        held.append(frame)
+        new += 1
+        if len(held) == size and new >= size - overlap:
+            yield Window(list(held), new)
+            new = 0
+    if new > 0:
+        yield Window(list(held), new)
+
+
+def stitch(
+    T_world_latest: Float[np.ndarray, "4 4"],
+    labels: Float[np.ndarray, "steps 6"],
+    new: int,
+    convention: Convention,
+) -> Float[np.ndarray, "new 4 4"]:
+    """The poses of a window's `new` frames, from all of its labels and the pose of the frame before them."""
+    R, t = to_path(labels.astype(np.float64), convention)
+    R_latest_first = R[-new - 1].T
+    return T_world_latest @ make_pose(R_latest_first @ R[-new:], (t[-new:] - t[-new - 1]) @ R_latest_first.T)
