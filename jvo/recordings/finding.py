@@ -9,14 +9,15 @@ from jvo.recordings.bags.cameras import read_bag
 from jvo.recordings.folders import Folder
 from jvo.recordings.images import IMAGE_SUFFIXES
 from jvo.recordings.kinds import VIDEO_SUFFIXES, is_bag, is_recording_file
-from jvo.recordings.layouts import euroc, kitti, plain, seven_scenes, tartanair, tum
+from jvo.recordings.layouts import euroc, kitti, kitti_raw, midair, plain, seven_scenes, tartanair, tum
 from jvo.recordings.source import Choices, Source
+from jvo.recordings.video import read_video
 
-_KNOWN_LAYOUTS = (kitti, tum, euroc, tartanair, seven_scenes)
+_KNOWN_LAYOUTS = (kitti, kitti_raw, midair, tum, euroc, tartanair, seven_scenes)
 _SEARCH_DEPTH, _SEARCH_ENTRIES = 3, 500
 _EXPECTED = (
     "Expected a video, a bag, a folder of images, a folder with images/ and perhaps depth/ or right/, or a "
-    "sequence of KITTI, TUM RGB-D, ICL-NUIM, EuRoC, 7-Scenes or TartanAir."
+    "sequence of KITTI, TUM RGB-D, ICL-NUIM, EuRoC, 7-Scenes, TartanAir or Mid-Air."
 )
 
 
@@ -50,8 +51,6 @@ def _read_file(path: Path) -> Source:
         raise UserError(f"{path}: is one image, not a recording. Give its folder.")
     if path.suffix.lower() not in VIDEO_SUFFIXES or not path.is_file():
         raise UserError(f"{path}: is not a recording. {_EXPECTED}")
-    from jvo.recordings.video import read_video  # FFmpeg is slow to load.
-
     return read_video(path)
 
 

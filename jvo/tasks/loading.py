@@ -18,7 +18,7 @@ from jvo.training.predictor import Predictor
 from jvo.training.task import Task
 from jvo.training.trainer import load_predictor
 
-_BUILT_IN = {"pairs": "jvo.tasks.pairs:make_task"}
+_BUILT_IN = {"pairs": "jvo.tasks.pairs:make_task", "sequences": "jvo.tasks.sequences:make_task"}
 
 
 def load_experiment(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> tuple[Task, RunConfig]:

@@ -26,7 +26,7 @@ class Lstm(nn.Module):
         return self.style.drop(x, 0.5)
 
     def _direction(self, x: Steps, layer: int, order: int) -> tuple[Steps, Float[Array, "hidden gates"]]:
-        """What the input adds to the gates at each step, in the order they are read, and the state's kernel."""
+        """What the input adds to the gates at each step, in reading order, and the state's kernel."""
         suffix, gates = f"l{layer}{'_reverse' * (order < 0)}", 4 * self.hidden
 
         def uniform(key: Array, shape: tuple[int, ...]) -> Array:

@@ -1,0 +1,148 @@
+"""Frames as they arrive from a camera, a stream's URL or a pipe: of unknown number, and each read once."""
+
+import contextlib
+import itertools
+import math
+import queue
+import re
+import sys
+import threading
+import time
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jvo.errors import UserError
+from jvo.recordings.calibration.reading import read_rig
+from jvo.recordings.images import turn_upright
+from jvo.recordings.recording import Frame
+from jvo.recordings.rectify import make_views
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_CAMERA = re.compile(r"camera:(.+)|/dev/(?:video\d+|v4l/.+)")
+# None of FFmpeg's local protocols, so that what a server sends cannot name a file of the user's.
+_PROTOCOLS = "http,https,tls,crypto,tcp,udp,rtp,srtp,rtsp,rtsps,rtmp,rtmps,srt"
+_PIPE_FORMATS = "matroska,mov,mpegts,nut,flv,h264,hevc,mjpeg,mpjpeg,yuv4mpegpipe,ivf,avi,png_pipe,jpeg_pipe"
+SILENCE_SECONDS = 30.0
+_BYTES_AHEAD = 2**28  # Frames wait here while the model works, so that a camera drops none.
+_POLL_SECONDS = 0.1
+
+
+def is_live(name: str) -> bool:
+    """Whether it is a URL, `camera:N` or a camera's device, a named pipe, or `-` for standard input."""
+    return bool(name == "-" or _URL.match(name) or _CAMERA.fullmatch(name)) or Path(name).is_fifo()
+
+
+class LiveSource:
+    """Opens nothing until its frames are asked for. `calib` undistorts them, and `frames` picks some."""
+
+    def __init__(
+        self, address: str, *, calib: Sequence[Path] | None = None, frames: slice = slice(None)
+    ) -> None:
+        # A password or a token in the address stays out of messages and reports.
+        self.name = re.sub(r"(?<=://)[^/]*@|\?.*", "", address) if _URL.match(address) else address
+        if min(frames.start or 0, frames.stop or 0) < 0 or (frames.step is not None and frames.step < 1):
+            raise UserError(f"{self.name}: is live. Give --start and --stop from 0, and --stride from 1.")
+        self._address, self._selection = address, frames
+        self._rig = read_rig(list(calib)) if calib else None
+        self._stopped = threading.Event()
+
+    def stop(self) -> None:
+        """Ends `frames` as if the source had ended. A signal handler may call this."""
+        self._stopped.set()
+
+    def frames(self) -> Generator[Frame]:
+        """RGB frames, with stamps in seconds from the source's first. A thread reads ahead."""
+        ahead: queue.Queue[Frame | Exception | None] = queue.Queue(1)
+        threading.Thread(target=self._read_into, args=[ahead], name="jvo-live", daemon=True).start()
+        try:
+            while not self._stopped.is_set():
+                try:
+                    item = ahead.get(timeout=_POLL_SECONDS)
+                except queue.Empty:
+                    continue
+                if item is None:
+                    return
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        finally:
+            self.stop()
+
+    def _read_into(self, ahead: queue.Queue[Frame | Exception | None]) -> None:
+        def offer(item: Frame | Exception | None) -> bool:
+            while not self._stopped.is_set():
+                with contextlib.suppress(queue.Full):
+                    ahead.put(item, timeout=_POLL_SECONDS)
+                    return True
+            return False
+
+        try:
+            for frame in self._decode():
+                ahead.maxsize = min(64, 1 + _BYTES_AHEAD // frame.image.nbytes)
+                if not offer(frame):
+                    return
+        except Exception as error:
+            offer(error)
+        offer(None)
+
+    def _decode(self) -> Iterator[Frame]:
+        import av  # FFmpeg is slow to load.
+
+        start, stop, stride = self._selection.start, self._selection.stop, self._selection.step
+        try:
+            with av.open(**_opening(self._address), timeout=SILENCE_SECONDS) as container:
+                if not container.streams.video:
+                    raise UserError(f"{self.name}: has no video in it. Check the address.")
+                stamped = itertools.islice(_stamped(_surviving(container)), start, stop, stride)
+                views = {}  # By size: a stream may change it.
+                for index, (stamp, frame) in enumerate(stamped):
+                    image = turn_upright(
+                        np.array(frame.to_ndarray(format="rgb24")), round(frame.rotation / 90)
+                    )
+                    if self._rig and (size := image.shape[1::-1]) not in views:
+                        views[size] = make_views(self._rig.fitted(*size), stereo=False)[0]
+                    yield Frame(index, stamp, views[size].image(image) if views else image, None, None)
+        except (av.FFmpegError, OSError) as error:
+            silent = isinstance(error, av.ExitError)
+            cause = f"nothing came for {SILENCE_SECONDS:g} s" if silent else error.strerror
+            raise UserError(f"{self.name}: cannot be read ({cause}). Check that the source is on.") from None
+
+
+def _opening(address: str) -> dict[str, Any]:
+    """The arguments of `av.open`."""
+    if _URL.match(address):
+        if address.partition(":")[0].lower() not in _PROTOCOLS.split(","):
+            raise UserError(f"a stream's address must start with one of: {_PROTOCOLS.replace(',', ', ')}.")
+        return {"file": address, "options": {"protocol_whitelist": _PROTOCOLS}}
+    if camera := _CAMERA.fullmatch(address):
+        name = camera[1] or address
+        if sys.platform == "darwin":
+            return {"file": name, "format": "avfoundation", "options": {"framerate": "30"}}
+        if sys.platform == "win32":
+            return {"file": f"video={name}", "format": "dshow"}
+        return {"file": f"/dev/video{name}" if name.isdecimal() else name, "format": "v4l2"}
+    pipe = "pipe:0" if address == "-" else str(Path(address).absolute())
+    return {"file": pipe, "options": {"format_whitelist": _PIPE_FORMATS}}
+
+
+def _surviving(container: Any) -> Iterator[Any]:
+    """The frames that decode. A stream that is joined late, or that loses a packet, has some that do not."""
+    import av
+
+    for packet in container.demux(video=0):
+        with contextlib.suppress(av.InvalidDataError):
+            yield from packet.decode()
+
+
+def _stamped(frames: Iterator[Any]) -> Iterator[tuple[float, Any]]:
+    """The source's own times, from 0, or those of arrival where it has none. They always increase."""
+    origin, latest = None, -math.inf
+    for frame in frames:
+        now = time.monotonic() if frame.time is None else frame.time
+        if origin is None or now - origin <= latest:  # A clock that was set back goes on from here.
+            origin = now - max(0.0, latest + 1e-3)
+        latest = now - origin
+        yield latest, frame

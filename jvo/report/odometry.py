@@ -1,0 +1,52 @@
+"""Plots that papers on learned odometry show: angles along the path, drift by length, and box plots."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from jvo.report import page
+from jvo.trajectory.metrics import KittiDrift
+
+_MAX_LABEL_LENGTH = 24
+
+
+def angle_picture(
+    true_yxz: Float[np.ndarray, "frames 3"], estimated_yxz: Float[np.ndarray, "frames 3"]
+) -> page.Picture:
+    """The angles are in radians, about y, x and z in that order."""
+    figure = page.new_figure(9.0, 3.2)
+    for column, (axes, axis) in enumerate(zip(figure.subplots(1, 3), "yxz", strict=True)):
+        for angles, style in ((true_yxz, "k--"), (estimated_yxz, "C0-")):
+            axes.plot(np.degrees(np.unwrap(angles[:, column])), style, lw=1.2)
+        axes.set(xlabel="frame", ylabel=f"angle about {axis} (deg)")
+        axes.grid(alpha=0.3)
+    figure.legend(axes.lines, ["reference", "model"], loc="outside upper center", ncols=2, frameon=False)
+    return page.rasterise(figure)
+
+
+def drift_picture(drift: KittiDrift) -> page.Picture:
+    figure = page.new_figure(9.0, 3.2)
+    curves = np.array(
+        [(own.translation_percent, own.rotation_deg_per_100m) for own in drift.by_length.values()]
+    )
+    labels = "translation (%)", "rotation (deg/100 m)"
+    for axes, curve, label in zip(figure.subplots(1, 2), curves.T, labels, strict=True):
+        axes.plot(list(drift.by_length), curve, "o-")
+        axes.set(xlabel="length (m)", ylabel=label, ylim=(0, 1.1 * curve.max() or 1))
+        axes.grid(alpha=0.3)
+    return page.rasterise(figure)
+
+
+def box_picture(samples: Mapping[str, Mapping[str, ArrayLike]]) -> page.Picture:
+    """A panel for each quantity, with a box for each name. All quantities have the same names."""
+    names = [name[-_MAX_LABEL_LENGTH:].replace("$", r"\$") for name in next(iter(samples.values()))]
+    figure = page.new_figure(9.0, min(1.2 + 0.3 * len(names), 40))
+    panels = figure.subplots(1, len(samples), sharey=True, squeeze=False)[0]
+    for axes, (quantity, by_name) in zip(panels, samples.items(), strict=True):
+        axes.boxplot(list(by_name.values()), whis=(0, 100), orientation="horizontal", manage_ticks=False)
+        axes.set(xlabel=quantity, ylim=(len(names) + 0.5, 0.5))
+        axes.grid(alpha=0.3)
+    panels[0].set_yticks(range(1, len(names) + 1), names)
+    return page.rasterise(figure)

@@ -1,0 +1,75 @@
+"""Scores every frame of a held-out split, through sliding windows, beside two trivial guesses."""
+
+import functools
+import time
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jvo.geometry.host import accumulate, invert, make_pose
+from jvo.tasks.sequences import exports
+from jvo.tasks.sequences.config import SequencesConfig
+from jvo.tasks.sequences.data import SequenceData
+from jvo.tasks.sequences.metrics import Scored, headline, score
+from jvo.tasks.sequences.motion import path_of, rotation_from_angles, to_labels
+from jvo.tasks.sequences.sliding import compile_window, follow
+from jvo.training.predictor import Predictor
+from jvo.training.task import Results
+from jvo.trajectory import Trajectory
+from jvo.trajectory.poses import path_distances
+
+
+class _Followed(NamedTuple):
+    scored: Scored
+    window_rmse: Float[np.ndarray, "windows 2"]  # Of the angles and of the translations.
+    seconds: float
+
+
+def evaluate(config: SequencesConfig, data: SequenceData, predictor: Predictor, split: str) -> Results:
+    clips = data.clips[split]
+    compile_window(predictor, config, corrupted=config.augment.held_out)
+    followed = {clip.name: _follow(config, data, predictor, split, i) for i, clip in enumerate(clips)}
+    paths = {name: result.scored for name, result in followed.items()}
+    rotation, translation = np.concatenate([result.window_rmse for result in followed.values()]).mean(0)
+    metrics = headline(list(paths.values()))
+    metrics |= {"window_rotation_rmse": rotation, "window_translation_rmse": translation}
+
+    guesses = {"zero_motion": np.zeros(6)}
+    if len(data.training_motions):
+        guesses["mean_motion"] = data.training_motions.mean(0)
+    baselines = {
+        name: headline([score(path.truth, _steady(motion, len(path.truth))) for path in paths.values()])
+        for name, motion in guesses.items()
+    }
+    speed = sum(len(path.truth) for path in paths.values()) / sum(r.seconds for r in followed.values())
+    files = functools.partial(exports.files, f"Step {predictor.step} on '{split}'", paths, baselines, speed)
+    return Results(metrics, baselines, exports.pictures(paths), files)
+
+
+def _follow(
+    config: SequencesConfig, data: SequenceData, predictor: Predictor, split: str, number: int
+) -> _Followed:
+    clip, start = data.clips[split][number], time.perf_counter()
+    truth = clip.truth
+    if config.window.max_path:  # Up to the first pose that reaches it.
+        truth = truth.take(
+            slice(np.searchsorted(path_distances(truth.positions), config.window.max_path) + 1)
+        )
+    T_true = invert(truth.T_world_camera[0]) @ truth.T_world_camera
+    frames = ((index, data.image(split, number, index)) for index in range(len(truth)))
+    seed = number if config.augment.held_out else None
+    poses, errors, stop = [], [], 0
+    for piece in follow(predictor, config, frames, clip.source, corruption_seed=seed):
+        poses.append(piece.poses.T_world_camera)
+        stop += len(piece.poses)
+        labels = to_labels(path_of(T_true[stop - len(piece.labels) - 1 : stop]), config.labels)
+        errors.append(np.sqrt(np.square(piece.labels - labels).reshape(-1, 2, 3).mean((0, 2)) + 1e-7))
+    seconds = time.perf_counter() - start
+    scored = score(Trajectory(T_true, truth.stamps), Trajectory(np.concatenate(poses), truth.stamps))
+    return _Followed(scored, np.array(errors), seconds)
+
+
+def _steady(motion: Float[np.ndarray, " 6"], frames: int) -> Trajectory:
+    T_previous_next = make_pose(rotation_from_angles(motion[:3]), motion[3:])
+    return Trajectory(accumulate(np.broadcast_to(T_previous_next, (frames - 1, 4, 4))))

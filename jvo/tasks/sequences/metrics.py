@@ -1,0 +1,138 @@
+"""The errors of estimated paths, each on its own and pooled. Drift is not aligned; the ATE is, by Sim(3)."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jvo.errors import UserError
+from jvo.geometry.host import invert, rotation_angle
+from jvo.trajectory import Similarity, Trajectory, fit_alignment
+from jvo.trajectory.metrics import (
+    Drift,
+    KittiDrift,
+    absolute_errors,
+    kitti_drift,
+    relative_error_samples,
+    summarise,
+)
+from jvo.trajectory.poses import path_distances
+
+Samples = dict[str, Float[np.ndarray, " samples"]]
+
+
+class Scored(NamedTuple):
+    truth: Trajectory
+    estimate: Trajectory
+    alignment: Similarity
+    errors: Samples  # Of each step, and of each aligned pose.
+    relative: dict[float, Samples]  # By the length of the stretch in metres.
+    drift: KittiDrift | None
+
+
+def score(truth: Trajectory, estimate: Trajectory) -> Scored:
+    T_true, T = truth.T_world_camera, estimate.T_world_camera
+    try:
+        alignment = fit_alignment(T_true, T, "sim3")
+    except UserError:  # One of the two stands still, and then fits best at the truth's centre.
+        alignment = Similarity(np.eye(3), truth.positions.mean(0), 0.0)
+    true_steps, steps = (invert(poses[:-1]) @ poses[1:] for poses in (T_true, T))
+    absolute = absolute_errors(T_true, alignment.apply(T))
+    errors = {
+        "step_translation": np.abs(steps - true_steps)[:, :3, 3].sum(-1),
+        "step_rotation": rotation_angle(true_steps[:, :3, :3].mT @ steps[:, :3, :3]),
+        "ate": absolute.translation,
+        "ate_rotation_deg": absolute.rotation_deg,
+    }
+    stretches = relative_error_samples(T_true, T, alignment.scale)
+    relative = {length: _relative(length, *samples) for length, samples in stretches}
+    return Scored(truth, estimate, alignment, errors, relative, kitti_drift(T_true, T))
+
+
+def headline(paths: Sequence[Scored]) -> dict[str, float]:
+    """A run's metrics. One that these paths are too short for is absent, never zero."""
+    errors = pooled_errors(paths)
+    scores = {
+        "translation_mae": errors["step_translation"].mean(),
+        "rotation_mae": errors["step_rotation"].mean(),
+        "ate": summarise(errors["ate"]).rmse,
+        "ate_rotation_deg": summarise(errors["ate_rotation_deg"]).rmse,
+    }
+    scores |= {
+        name: errors[name].mean() for name in ("rel_trans_perc", "rel_rot_deg_per_m") if name in errors
+    }
+    if drift := pooled_drift(paths):
+        scores |= {
+            "drift_percent": drift.translation_percent,
+            "drift_deg_per_100m": drift.rotation_deg_per_100m,
+        }
+    return {name: float(value) for name, value in scores.items()}
+
+
+def pooled_errors(paths: Sequence[Scored]) -> Samples:
+    groups = [group for path in paths for group in (path.errors, *path.relative.values())]
+    names = dict.fromkeys(name for group in groups for name in group)
+    return {name: np.concatenate([group[name] for group in groups if name in group]) for name in names}
+
+
+def pooled_drift(paths: Sequence[Scored]) -> KittiDrift | None:
+    """Means over the segments of all paths."""
+
+    def mean(drifts: Sequence[Drift]) -> tuple[float, float, int]:
+        figures = [(drift.translation_percent, drift.rotation_deg_per_100m) for drift in drifts]
+        counts = [drift.segments for drift in drifts]
+        translation, rotation = np.average(figures, axis=0, weights=counts).tolist()
+        return translation, rotation, sum(counts)
+
+    if not (drifts := [path.drift for path in paths if path.drift]):
+        return None
+    by_length = {
+        length: Drift(*mean([drift.by_length[length] for drift in drifts if length in drift.by_length]))
+        for length in sorted({length for drift in drifts for length in drift.by_length})
+    }
+    return KittiDrift(*mean(drifts), by_length)
+
+
+def describe_path(path: Scored) -> dict[str, Any]:
+    """All figures of one path, as JSON data."""
+    truth, length = path.truth, float(path_distances(path.truth.positions)[-1])
+    return {
+        "frames": len(truth),
+        "path_length_m": length,
+        "mean_speed": length / float(np.ptp(truth.stamps)),  # type: ignore[arg-type]
+        "range_m": np.ptp(truth.positions, axis=0).tolist(),
+        "scale": path.alignment.scale,
+        **_describe([path]),
+        "by_length": [{"length_m": length, **_summaries(own)} for length, own in path.relative.items()],
+    }
+
+
+def describe_pooled(paths: Sequence[Scored]) -> dict[str, Any]:
+    means = {name: [path.errors[name].mean() for path in paths] for name in ("ate", "ate_rotation_deg")}
+    if drifts := [path.drift for path in paths if path.drift]:
+        means["drift_percent"] = [drift.translation_percent for drift in drifts]
+        means["drift_deg_per_100m"] = [drift.rotation_deg_per_100m for drift in drifts]
+    return {**_describe(paths), "mean_of_paths": {name: float(np.mean(own)) for name, own in means.items()}}
+
+
+def _describe(paths: Sequence[Scored]) -> dict[str, Any]:
+    drift = pooled_drift(paths)
+    return {"kitti": drift and dataclasses.asdict(drift), **_summaries(pooled_errors(paths))}
+
+
+def _summaries(samples: Samples) -> dict[str, dict[str, float]]:
+    return {name: dataclasses.asdict(summarise(values)) for name, values in samples.items()}
+
+
+def _relative(length: float, translation: np.ndarray, *angles: np.ndarray) -> Samples:
+    rotation, yaw, gravity = np.degrees(angles)
+    return {
+        "rel_trans": translation,
+        "rel_trans_perc": 100 * translation / length,
+        "rel_rot": rotation,
+        "rel_rot_deg_per_m": rotation / length,
+        "rel_yaw": yaw,
+        "rel_gravity": gravity,
+    }

@@ -1,0 +1,96 @@
+"""`jvo predict` for sequences: poses are written as frames arrive, from a recording or a live source."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from jvo.errors import UserError
+from jvo.files import make_output_folder, write_atomically
+from jvo.recordings import Recording
+from jvo.recordings.live import LiveSource
+from jvo.report import page
+from jvo.report.growing_path import GrowingPath, Viewer
+from jvo.report.trajectories import trajectory_blocks
+from jvo.tasks.sequences.config import SequencesConfig
+from jvo.tasks.sequences.images import OTHER, fit, source_of
+from jvo.tasks.sequences.sliding import compile_window, follow
+from jvo.training.console import note, say
+from jvo.training.predictor import Predictor
+from jvo.training.task import Request
+from jvo.trajectory import read_trajectory
+from jvo.trajectory.formats import tum_rows
+
+_FILES = ("trajectory.txt", "report.html")
+_DRAWING = "path.rrd"
+_SECONDS_BETWEEN_LINES = 5
+
+
+def predict_files(config: SequencesConfig, predictor: Predictor, request: Request) -> list[Path]:
+    sources = [request.live.get(path) or _open(request, path) for path in request.inputs]
+    folders = request.folders()
+    for folder in folders:
+        make_output_folder(folder, [*_FILES, _DRAWING])
+    compile_window(predictor, config)
+    for source, folder in zip(sources, folders, strict=True):
+        with Viewer(folder / _DRAWING, note) if request.show else contextlib.nullcontext() as viewer:
+            _predict(config, predictor, source, folder, viewer)
+    return [folder / name for folder in folders for name in (*_FILES, _DRAWING) if (folder / name).exists()]
+
+
+def _open(request: Request, path: Path) -> Recording:
+    recording = request.open_recording(path)
+    for text in recording.notes:
+        note(f"{recording.path}: {text}")
+    return recording.decoding(depth=False, right=False)
+
+
+def _predict(
+    config: SequencesConfig,
+    predictor: Predictor,
+    source: Recording | LiveSource,
+    folder: Path,
+    viewer: Viewer | None,
+) -> None:
+    recording = source if isinstance(source, Recording) else None
+    name = source.name if isinstance(source, LiveSource) else source.path
+    path, start = GrowingPath(), time.perf_counter()
+    latest_line = start
+    with contextlib.closing(source.frames()) as frames, _stopping_on_signals(source):
+        images = ((frame.stamp, fit(frame.image, config, name)) for frame in frames)
+        for piece in follow(predictor, config, images, source_of(recording.layout) if recording else OTHER):
+            with (folder / _FILES[0]).open("a") as file:
+                file.write(tum_rows(piece.poses.stamps, piece.poses.T_world_camera))  # type: ignore[arg-type]
+            path.extend(piece.poses)
+            if viewer:
+                viewer.draw(path)
+            if time.perf_counter() > latest_line + _SECONDS_BETWEEN_LINES:
+                latest_line = time.perf_counter()
+                say(_progress(path.frames, latest_line - start))
+    if not path.frames:
+        raise UserError(f"{name}: gave fewer than two frames, and a motion needs two. Give more frames.")
+    say(progress := _progress(path.frames, time.perf_counter() - start))
+    truth = recording.truth if recording else None
+    estimate = path.outline() if truth is None else read_trajectory(folder / _FILES[0], format="tum")
+    origin = page.paragraph(
+        f"{name}, by step {predictor.step} of the run {predictor.config.out}: {progress}."
+    )
+    blocks = [origin, *trajectory_blocks(estimate, truth, "sim3")]
+    write_atomically(folder / _FILES[1], page.page("Predicted trajectory", blocks))
+
+
+def _progress(frames: int, seconds: float) -> str:
+    return f"{frames} frames, {frames / seconds:.1f} a second"
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(source: Recording | LiveSource) -> Iterator[None]:
+    """Ctrl-C is how a camera's input ends, so it finishes the work instead of abandoning it."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(source, LiveSource) and threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                earlier = signal.signal(number, lambda *_: source.stop())
+                stack.callback(signal.signal, number, earlier or signal.SIG_DFL)
+        yield
