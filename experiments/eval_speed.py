@@ -2,7 +2,7 @@
 
     .venv/bin/python experiments/eval_speed.py --kitti KITTI_00_gt.txt KITTI_00_ORB.txt
 
-Runs alternate between the two programs, after one untimed run of each, and each figure is a median. evo_ape
+Runs alternate between the two programs, once each has been loaded, and each figure is a median. evo_ape
 computes the ATE alone, while jvo computes all its metrics. The two ATEs must agree. Needs Linux or macOS.
 """
 

@@ -16,6 +16,7 @@ if "numpy" not in sys.modules:
 from jvo.cli.trajectory_flags import EXTRINSIC_FORMS, add_trajectory_flags, open_trajectory
 from jvo.errors import UserError
 from jvo.files import make_output_folder, write_atomically
+from jvo.recordings.kinds import is_bag
 from jvo.report import scores
 from jvo.trajectory.alignment import ALIGNMENTS
 from jvo.trajectory.association import ASSOCIATIONS, TOLERANCE_SECONDS
@@ -23,6 +24,7 @@ from jvo.trajectory.evaluation import DELTA_UNITS, Evaluation, evaluate
 from jvo.trajectory.extrinsic import read_extrinsic
 from jvo.trajectory.poses import Trajectory
 
+_TWICE_MOVED = "a data set's folder gives the camera's poses already, so it needs no --extrinsic."
 _FILES = ("report.html", "scores.json", "scores.csv", "scores.tex")
 
 
@@ -91,6 +93,8 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.extrinsic:
         reference = reference.of_frame(read_extrinsic(arguments.extrinsic))
         reference = reference.noting("moved to the camera by --extrinsic")
+        if arguments.reference.is_dir() and not is_bag(arguments.reference):
+            print(f"warning: {_TWICE_MOVED}", file=sys.stderr)
     sources = [("reference", scores.describe(arguments.reference, reference))]
     estimates, results = dict(zip(_short_names(arguments.estimates), opened, strict=True)), {}
     for (name, estimate), path in zip(estimates.items(), arguments.estimates, strict=True):

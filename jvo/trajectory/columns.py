@@ -10,7 +10,7 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.trajectory.names import fields_of, metres_in_name
-from jvo.trajectory.poses import rotation_defect
+from jvo.trajectory.poses import MAX_MAGNITUDE, rotation_defect
 from jvo.trajectory.table import Table
 from jvo.trajectory.times import detect_time_unit, unit_in_name
 
@@ -49,6 +49,7 @@ def find_columns(table: Table, format: str | None) -> Columns:
     sample = np.array(
         [[table.number(cell, line) for cell in cells[:17]] for line, cells in itertools.islice(rows, 20)]
     )
+    sample = sample.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)  # Squares must not overflow. The reader reports it.
     first, notes = 0, []
     if format is None:
         # A table saved from pandas or a spreadsheet starts with a count of its rows.
@@ -126,7 +127,8 @@ def _by_names(table: Table) -> Columns | None:
             continue  # A title or a remark.
         needed = MATRIX if "r11" in fields else (*POSITION, *QUATERNION)
         missing = [field for field in needed if field not in fields]
-        if is_comment and (missing or len(names) != width):
+        starts_as_header = tuple(fields[:4]) == FIELDS["tum"][:4]
+        if is_comment and (len(names) != width or (missing and not starts_as_header)):
             continue  # Prose that happens to mention some columns.
         _check_names(f"{table.path}:{line}", names, fields, missing, width)
         clock = ("time", "nanoseconds") if "time" in fields else ("frame",)

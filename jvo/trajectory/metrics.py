@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -138,6 +138,22 @@ def kitti_drift(
 
 def relative_errors(T_reference: Poses, T_estimate: Poses, scale: float = 1.0) -> list[RelativeErrors]:
     """Errors over 10 to 50 % of the path (Zhang and Scaramuzza, 2018), with the estimate's steps scaled."""
+    samples = relative_error_samples(T_reference, T_estimate, scale)
+    return [summarise_relative(length, errors) for length, errors in samples]
+
+
+def summarise_relative(length_m: float, samples: Float[np.ndarray, "4 m"]) -> RelativeErrors:
+    """The statistics of one length's `relative_error_samples`."""
+    translation, *angles = map(summarise, samples)
+    rotation, yaw, gravity = (_times(angle, 180 / math.pi) for angle in angles)
+    percent, per_metre = _times(translation, 100 / length_m), _times(rotation, 1 / length_m)
+    return RelativeErrors(length_m, translation, percent, rotation, per_metre, yaw, gravity)
+
+
+def relative_error_samples(
+    T_reference: Poses, T_estimate: Poses, scale: float = 1.0
+) -> Iterator[tuple[float, Float[np.ndarray, "4 m"]]]:
+    """Each length that has spans, with their errors: translation, and rotation, yaw and tilt in radians."""
     G, P = paired(T_reference, T_estimate)
     # With D = R_true R_estimate^T, the error inv(true motion) (estimated motion) has the rotation
     # D_end^T D_start in the estimate's world, and a translation as long as `miss`.
@@ -153,15 +169,11 @@ def relative_errors(T_reference: Poses, T_estimate: Poses, scale: float = 1.0) -
         roll = np.arctan2(R[:, 1, 0], R[:, 1, 1])
         return [lengths(miss), rotation_angle(R), np.abs(yaw), np.sqrt(pitch**2 + roll**2)]
 
-    distances, results = path_distances(_t(G)), []
+    distances = path_distances(_t(G))
     for length in _span_lengths(distances[-1]):
         starts, ends = spans_from_every_row(distances, length, tolerance=0.2)
         if len(starts):
-            translation, *angles = map(summarise, in_blocks(errors, starts, ends))
-            rotation, yaw, gravity = (_times(angle, 180 / math.pi) for angle in angles)
-            percent, per_metre = _times(translation, 100 / length), _times(rotation, 1 / length)
-            results.append(RelativeErrors(length, translation, percent, rotation, per_metre, yaw, gravity))
-    return results
+            yield length, in_blocks(errors, starts, ends)
 
 
 def _span_lengths(path_length: float) -> list[float]:

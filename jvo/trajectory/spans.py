@@ -38,7 +38,8 @@ def spans_from_every_row(progress: Float[np.ndarray, " n"], delta: float, *, tol
     """To the row nearest to `delta` further on in distance or time, if within `tolerance * delta` of it."""
     targets = progress[: np.searchsorted(progress, progress[-1] - (1 - 2 * tolerance) * delta)] + delta
     ends = nearest(progress, targets)
-    starts = np.flatnonzero(np.abs(progress[ends] - targets) <= tolerance * delta)
+    is_close = np.abs(progress[ends] - targets) <= tolerance * delta
+    starts = np.flatnonzero(is_close & (ends > np.arange(len(ends))))  # A tiny delta is lost in rounding.
     return starts, ends[starts]
 
 

@@ -60,7 +60,7 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells."""
-        return ((number, _split(line, self.separator)) for number, line in self._filled_lines())
+        return ((number, _split(line, self.separator) or [""]) for number, line in self._filled_lines())
 
     def headers(self) -> Iterator[tuple[int, list[str], bool]]:
         """Each line that may name the columns, nearest first: its number, names, and if it is a comment."""
@@ -185,7 +185,7 @@ def _is_comment(line: str) -> bool:
 
 
 def _has_cells(line: str) -> bool:
-    return bool(line.strip(' \t\f,;"')) and not _is_comment(line)
+    return bool(line.strip(' \t\f\v,;"')) and not _is_comment(line)
 
 
 def _separator_of(line: str) -> str | None:

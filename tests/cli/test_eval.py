@@ -202,6 +202,14 @@ def test_folders_give_their_truth_and_their_estimate(score, real_data, tmp_path)
     )
 
 
+def test_an_extrinsic_on_a_data_set_is_warned_of(jvo, real_data):
+    folder = real_data / "euroc/V1_01_easy"
+    assert (
+        "needs no --extrinsic"
+        in jvo("eval", folder, folder, "--extrinsic", folder / "mav0/cam0/sensor.yaml")[2]
+    )
+
+
 def test_a_bag_gives_the_poses_of_a_topic(score, tmp_path):
     truth, bag = wander(4, 20, start=START), Bag(tmp_path)
     for index, row in enumerate(tum_table(truth)):

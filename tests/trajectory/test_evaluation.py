@@ -131,6 +131,7 @@ def test_rpe_over_seconds_skips_spans_with_no_end():
     reference, estimate = (Trajectory(poses(np.outer(stamps, (0, 0, v))), stamps) for v in (1, 1.25))
     rpe = evaluate(reference, estimate, delta=2, delta_unit="s").rpe
     assert (rpe.translation.min, rpe.translation.max, rpe.translation.count) == (approx(0.5), approx(0.5), 11)
+    assert evaluate(reference, estimate, delta=1e-300, delta_unit="s").rpe is None
 
 
 def test_array_functions_compute_in_float64():
