@@ -1,5 +1,7 @@
 """Finding and ordering the files of a recording."""
 
+import collections
+import heapq
 import itertools
 import os
 import re
@@ -11,7 +13,7 @@ from jvo.errors import UserError
 from jvo.recordings.images import ImageFiles
 
 MAX_FILES = 5_000_000  # Two days at 30 Hz.
-_DECIMAL = re.compile(r"\d+(?:\.\d+)?", re.ASCII)
+_DECIMAL = re.compile(r"(\d+(?:\.\d+)?)", re.ASCII)
 
 
 class Folder:
@@ -55,8 +57,6 @@ class Folder:
 
 
 def in_numeric_order(names: Collection[str]) -> list[str]:
-    if all(_DECIMAL.fullmatch(_stem(name)) for name in names):  # Times: 1.25 comes before 1.5.
-        return sorted(names, key=lambda name: (Decimal(_stem(name)), name))
     return sorted(names, key=_natural_key)
 
 
@@ -80,14 +80,26 @@ def frame_numbers(names: Sequence[str]) -> list[int] | None:
 
 
 def list_frames(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
-    """A folder's images in order. There is at least one, and no frame is there in two formats."""
+    """A folder's images in order. There is at least one, and they are of one series."""
     names = Folder(folder).files(suffixes)
     if not names:
         raise UserError(f"{folder}: has no images. Expected files that end in {', '.join(suffixes)}.")
     for name, following in itertools.pairwise(names):
         if _stem(name) == _stem(following):
             raise UserError(f"{folder}: has both {name} and {following}. Keep one file for each frame.")
-    return names
+    series = collections.defaultdict(list)
+    for name in names:
+        series[_DECIMAL.sub("#", _stem(name).lower())].append(name)
+    if len(series) == 1:
+        return names
+    first, second = heapq.nlargest(2, series.values(), key=len)
+    if len(set(map(last_number, first)) & set(map(last_number, second))) > max(1, len(second) // 2):
+        raise UserError(
+            f"{folder}: mixes two series, as in {first[0]} and {second[0]}. Give each its own folder: "
+            "images/, with depth/ or right/ beside it."
+        )
+    # Among numbered frames, an image with no number is a cover or a mask.
+    return [name for name in names if len(first) < 2 or last_number(name) is not None]
 
 
 def list_partners(
@@ -139,6 +151,7 @@ def _stem(name: str) -> str:
     return name.rpartition(".")[0]
 
 
-def _natural_key(name: str) -> tuple[list[str | int], str]:
-    parts = re.split(r"([0-9]+)", _stem(name).lower())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+def _natural_key(name: str) -> tuple[list[str | Decimal], str]:
+    """Numbers compare by value: 2 comes before 10 and, for times, 1.25 before 1.5."""
+    parts = _DECIMAL.split(_stem(name).lower())
+    return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)], name

@@ -2,11 +2,13 @@
 
 import dataclasses
 import io
+import re
 import struct
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 import simplejpeg
@@ -17,7 +19,14 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".p
 DEPTH_SUFFIXES = (".png", ".npy", ".tif", ".tiff", ".pgm")
 MAX_PIXELS = 2**27  # Four times an 8K frame.
 _MAX_BYTES = 2**30
+# Webcams pad their frames by a few bytes, and some phones write an odd header. The pixels are whole.
+_HARMLESS_IN_JPEG = re.compile(r"\b\d\d? extraneous bytes|Invalid SOS parameters")
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PNG_PIXELS = {
+    **{name: ("u1", count) for count, name in enumerate(("gray", "ya8", "rgb24", "rgba"), 1)},
+    **{name: (">u2", count) for count, name in enumerate(("gray16be", "ya16be", "rgb48be", "rgba64be"), 1)},
+}
+_idle_png_codecs: list[av.VideoCodecContext] = []  # One that is used again keeps its buffers.
 
 # OpenCV logs each file that it cannot decode, and `decode_image` reports those itself.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -53,7 +62,7 @@ def decode_image(data: bytes, origin: str, *, grey: bool = False) -> np.ndarray:
             return _decode_jpeg(data, grey)
         if data.startswith(b"\x93NUMPY"):
             return _decode_array(data)
-        return _decode_with_opencv(_checked_png(data) if data.startswith(_PNG_SIGNATURE) else data)
+        return _decode_png(data) if data.startswith(_PNG_SIGNATURE) else _decode_with_opencv(data)
     except ValueError as error:
         raise UserError(f"{origin}: cannot be decoded ({error}). Replace or remove this image.") from error
 
@@ -66,7 +75,13 @@ def _check_size(width: int, height: int) -> None:
 def _decode_jpeg(data: bytes, grey: bool) -> np.ndarray:
     height, width, colourspace, _ = simplejpeg.decode_jpeg_header(data)
     _check_size(width, height)
-    image = simplejpeg.decode_jpeg(data, "GRAY" if grey or colourspace == "Gray" else "RGB")
+    wanted = "GRAY" if grey or colourspace == "Gray" else "RGB"
+    try:
+        image = simplejpeg.decode_jpeg(data, wanted)
+    except ValueError as error:
+        if not _HARMLESS_IN_JPEG.search(str(error)):
+            raise
+        image = simplejpeg.decode_jpeg(data, wanted, strict=False)
     return turn_upright(image, _exif_quarter_turns(data))
 
 
@@ -93,8 +108,30 @@ def _exif_quarter_turns(jpeg: bytes) -> int:
     return 0
 
 
+def _decode_png(data: bytes) -> np.ndarray:
+    """FFmpeg's decoder is about 1.5 times as fast as OpenCV's libpng, and prints nothing."""
+    packet = av.Packet(_checked_png(data))
+    packet.is_keyframe = True  # Or FFmpeg adds the image to the one before, as in a PNG video.
+    try:
+        codec = _idle_png_codecs.pop()
+    except IndexError:
+        codec = av.CodecContext.create("png", "r")
+        codec.thread_count, codec.options = 1, {"discard_damaged_percentage": "0"}
+    try:
+        (frame,) = codec.decode(packet)
+    except av.FFmpegError as error:
+        raise ValueError("its compressed pixels are damaged") from error
+    _idle_png_codecs.append(codec)
+    if frame.format.name not in _PNG_PIXELS:  # A palette, or one bit a pixel.
+        frame = frame.reformat(format="rgb24" if frame.format.has_palette else "gray")
+    dtype, channels = _PNG_PIXELS[frame.format.name]
+    rows = np.frombuffer(frame.planes[0], dtype).reshape(frame.height, -1)  # Padded at their ends.
+    pixels = rows[:, : frame.width * channels].reshape(frame.height, frame.width, channels)
+    return (pixels[..., :1] if channels == 2 else pixels).astype(dtype.lstrip(">"), order="C")
+
+
 def _checked_png(data: bytes) -> bytes:
-    """The chunks that hold pixels. libpng prints its complaints, so it gets only what it cannot fault."""
+    """Only the chunks that hold pixels, so that damage to those is noticed and damage to others is not."""
     view, chunks, start, kind = memoryview(data), [], len(_PNG_SIGNATURE), b""
     while kind != b"IEND":
         end = start + 12 + int.from_bytes(view[start : start + 4])
@@ -107,6 +144,8 @@ def _checked_png(data: bytes) -> bytes:
             chunks.append(view[start:end])
         start = end
     _check_size(int.from_bytes(data[16:20]), int.from_bytes(data[20:24]))
+    if len(_PNG_SIGNATURE) + sum(map(len, chunks)) == len(data):
+        return data
     return b"".join([_PNG_SIGNATURE, *chunks])
 
 

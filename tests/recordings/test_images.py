@@ -62,6 +62,43 @@ def test_a_png_with_a_bad_colour_profile_is_read_in_silence(capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize("rows", [30, 59, None])
+def test_a_png_that_was_written_wrong_is_refused(refusal, rows):
+    """Its checksums hold, but its pixels are too few or are not a compressed stream."""
+    pixels = zlib.compress(bytes(81 * rows)) if rows else b"junk" * 50
+    assert "damaged" in refusal(
+        decode_image, encoded(".png")[:33] + chunk(b"IDAT", pixels) + chunk(b"IEND", b""), "frame"
+    )
+
+
+@pytest.mark.parametrize(
+    ("bits", "kind", "channels"),
+    [
+        (1, 0, 1),
+        (4, 0, 1),
+        (4, 3, 1),
+        (8, 3, 1),
+        *((b, k, c) for b in (8, 16) for k, c in ((0, 1), (4, 2), (2, 3), (6, 4))),
+    ],
+)
+def test_every_kind_of_png_agrees_with_opencv(bits, kind, channels):
+    random = np.random.default_rng(0)
+    rows = b"".join(b"\0" + random.bytes(-(-37 * bits * channels // 8)) for _ in range(5))
+    data = encoded(".png")[:8] + chunk(b"IHDR", struct.pack(">IIBBBBB", 37, 5, bits, kind, 0, 0, 0))
+    data += chunk(b"PLTE", random.bytes(3 * 2**bits)) if kind == 3 else b""
+    data += chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    expected = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+    image = decode_image(data, "frame")
+    assert image.dtype == expected.dtype
+    np.testing.assert_array_equal(np.broadcast_to(image[..., :3], expected.shape), expected)
+
+
+def test_a_webcams_padded_jpeg_is_read():
+    data = encoded(".jpg")
+    padded = data[:-2] + bytes(20) + data[-2:]
+    np.testing.assert_array_equal(decode_image(padded, "frame"), decode_image(data, "frame"))
+
+
 def test_a_vast_image_is_refused_from_its_header(refusal):
     data = encoded(".png")
     header = chunk(b"IHDR", struct.pack(">II", 60000, 60000) + data[24:29])

@@ -34,6 +34,7 @@ def test_images_come_in_numeric_order_and_stray_files_are_passed_over(tmp_path, 
         save(tmp_path / name, flat(level))
     for stray in ".DS_Store", "Thumbs.db", "._1.png", "desktop.ini", "notes.txt", "old.png/keep.txt":
         save(tmp_path / stray, "stray")
+    save(tmp_path / "cover.jpg", flat(99))
     recording = open_recording(tmp_path)
     assert levels(recording) == recording.stamps.tolist() == [0, 1, 2]
     assert (recording.camera, recording.timed, recording.truth) == (None, False, None)
@@ -59,6 +60,13 @@ def test_what_is_no_recording_says_what_was_expected(tmp_path, refusal):
 def test_one_frame_in_two_formats_is_refused(tmp_path, refusal):
     save(save_flat_frames(tmp_path) / "000001.jpg", flat(1))
     assert "both 000001.jpg and 000001.png" in refusal(open_recording, tmp_path)
+
+
+def test_two_series_in_one_folder_are_refused(tmp_path, refusal):
+    for k in range(3):
+        save(tmp_path / f"{k}_left.png", flat(k))
+        save(tmp_path / f"{k}_right.png", flat(k))
+    assert "two series, as in 0_left.png and 0_right.png" in refusal(open_recording, tmp_path)
 
 
 def test_images_alone_open_and_say_that_there_is_more(tmp_path):

@@ -1,6 +1,7 @@
 """Calibrations with named entries, as YAML or JSON gives them: Kalibr, EuRoC, ROS, OpenCV and ORB-SLAM."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,8 +13,8 @@ from jvo.geometry.host import invert, make_pose
 from jvo.recordings.calibration.rig import Rig, make_camera, matrix_intrinsics, projection_offset, rigid
 
 _MATRIX = ("camera_matrix", "K", "intrinsic_matrix", "mtx", "M")
-_DISTORTION = ("distortion_coefficients", "distortion_coeffs", "dist_coeffs", "distortion", "dist", "D")
-_RADTAN_TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+_DISTORTION_KEY = re.compile(r"d|coeffs|(lens|camera)?dist(ortion|s)?((co|par|vec|mat).*)?")
+RADTAN_TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 
 
 class Entries:
@@ -95,7 +96,7 @@ def matrix_rig(entries: Entries, *, rectified: bool = False) -> Rig:
     if rectified and has_projection:
         camera = make_camera(origin, matrix_intrinsics(origin, P[:, :3]), size=size)
         return Rig(origin=origin, left=camera, T_body_left=make_pose(np.eye(3), -projection_offset(P)))
-    K, lens = entries.numbers(*_MATRIX, shape=(3, 3)), entries.numbers(*_DISTORTION, default=())
+    K, lens = entries.numbers(*_MATRIX, shape=(3, 3)), _lens(entries)
     camera = make_camera(origin, matrix_intrinsics(origin, K), lens, model=_model(entries), size=size)
     R = entries.numbers("rectification_matrix", "R", shape=(3, 3), default=np.eye(3))
     T_body_left = None
@@ -105,7 +106,7 @@ def matrix_rig(entries: Entries, *, rectified: bool = False) -> Rig:
 
 
 def is_opencv_pair(entries: Entries) -> bool:
-    return entries.find("M1", "K1", "camera_matrix_1") is not None and not entries.find("fx")
+    return entries.find("M1", "K1", "camera_matrix_1") is not None and not entries.find("fx", *_MATRIX)
 
 
 def _opencv_pair(entries: Entries) -> Rig:
@@ -161,18 +162,29 @@ def _listed_camera(entries: Entries) -> Camera:
             f"{entries.origin}: the camera model '{projection}' is not supported. Calibrate as "
             "pinhole-radtan or pinhole-equi."
         )
-    intrinsics, lens = entries.numbers("intrinsics", shape=(4,)), entries.numbers(*_DISTORTION, default=())
+    intrinsics, lens = entries.numbers("intrinsics", shape=(4,)), _lens(entries)
     return make_camera(entries.origin, intrinsics, lens, model=_model(entries), size=_size(entries))
 
 
 def _spelt_camera(entries: Entries, size: np.ndarray, model: str) -> Camera:
-    """One entry for each number. A fisheye has k1 to k4 where the other model has p1 and p2."""
-    terms = _RADTAN_TERMS if entries.find("p1") or not entries.find("k4") else ("k1", "k2", "k3", "k4")
-    if len(terms) == 4 and not model:
-        raise UserError(f"{entries.origin}: has k1 to k4 but no model. Add 'distortion_model: equidistant'.")
-    lens = entries.numbers(*_DISTORTION, default=[entries.number(term, default=0) for term in terms])
+    lens = _lens(entries, model)
     intrinsics = [entries.number(name) for name in ("fx", "fy", "cx", "cy")]
     return make_camera(entries.origin, intrinsics, lens, model=model, size=size)
+
+
+def _lens(entries: Entries, model: str = "") -> np.ndarray:
+    """The distortion coefficients, as a list under any usual name or with an entry each."""
+    if key := next(filter(_DISTORTION_KEY.fullmatch, entries.values), None):
+        return entries.numbers(key)
+    if other := next((key for key in entries.values if "distortion" in key and "model" not in key), None):
+        raise UserError(f"{entries.origin}: '{other}' is not understood. Give 'distortion_coefficients'.")
+    if entries.find("k4") and not entries.find("p1"):  # A fisheye has k1 to k4.
+        if not (model or _model(entries)):
+            raise UserError(
+                f"{entries.origin}: has k1 to k4 but no model. Add 'distortion_model: equidistant'."
+            )
+        return np.array([entries.number(f"k{n}", default=0) for n in "1234"])
+    return np.array([entries.number(term, default=0) for term in RADTAN_TERMS])
 
 
 def _size(entries: Entries) -> np.ndarray:

@@ -8,13 +8,17 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.geometry.host import make_pose
-from jvo.recordings.calibration.keyed import Entries, keyed_rig
+from jvo.recordings.calibration.keyed import RADTAN_TERMS, Entries, keyed_rig
 from jvo.recordings.calibration.rig import Rig, make_camera, matrix_intrinsics, projection_offset
-from jvo.trajectory.table import Table, mostly_numbers, read_table
+from jvo.trajectory.table import Table, is_number, mostly_numbers, read_table
 
 _LABEL = r"P(?:_rect_0)?([0-3])"  # The odometry set's `P0`, or the raw set's `P_rect_00`.
 PROJECTION_LINE = re.compile(rf'^[ \t"]*{_LABEL}\b', re.MULTILINE | re.IGNORECASE)
 _PRINTED_ARRAY = re.compile(r"\[[-+\d\s.,;eE]+\]")  # A row as NumPy prints it, or a matrix as MATLAB does.
+_COLUMNS = {name: name for name in ("fx", "fy", "cx", "cy", *RADTAN_TERMS, "width", "height")}
+_COLUMNS |= {"w": "width", "h": "height"} | {
+    f"d{n}": term for n, term in enumerate(RADTAN_TERMS[:5])
+}  # TUM's.
 _FORMS = (
     "Expected one line 'fx fy cx cy' with 0, 4, 5 or 8 distortion coefficients after it, a 3x3 matrix, or a "
     "KITTI, EuRoC, Kalibr, ROS, OpenCV YAML or COLMAP file."
@@ -55,21 +59,27 @@ def numeric_rig(path: Path, text: str) -> Rig:
             table = read_table(path, mostly_numbers)
         except UserError as error:
             raise UserError(f"{path}: has no camera in it. {_FORMS}") from error
-    rows = [[table.number(cell, line) for cell in cells] for line, cells in table.rows()]
-    for _, names, _ in table.headers():
-        if len(rows) == 1 and len(names) == len(rows[0]) and "fx" in map(str.lower, names):
-            return _named_rig(str(path), [name.lower() for name in names], rows[0])
-    return _unnamed_rig(str(path), rows)
+    rows = list(table.rows())
+    for _, header, _ in table.headers():
+        names, (line, cells) = [name.lower() for name in header], rows[0]
+        if len(rows) == 1 and len(names) == len(cells) and "fx" in names:
+            # A column of text, such as the camera's name, is passed over.
+            named = [
+                pair for pair in zip(names, cells, strict=True) if pair[0] in _COLUMNS or is_number(pair[1])
+            ]
+            return _named_rig(str(path), [(name, table.number(cell, line)) for name, cell in named])
+    return _unnamed_rig(str(path), [[table.number(cell, line) for cell in cells] for line, cells in rows])
 
 
-def _named_rig(origin: str, names: list[str], values: list[float]) -> Rig:
-    known = "fx fy cx cy k1 k2 p1 p2 k3 k4 k5 k6 width height image_width image_height"
-    names = [{"w": "width", "h": "height"}.get(name, name) for name in names]
-    if unknown := [name for name in names if name not in known.split() or names.count(name) > 1]:
-        if names[:4] == known.split()[:4] and len(values) >= 8:  # As in d0 d1 d2 d3.
-            return _unnamed_rig(origin, [values])
-        raise UserError(f"{origin}: the column '{unknown[0]}' is unknown or repeated. Use: {known}.")
-    return keyed_rig(Entries(origin, dict(zip(names, values, strict=True))))
+def _named_rig(origin: str, columns: list[tuple[str, float]]) -> Rig:
+    values: dict[str, float] = {}
+    for name, value in columns:
+        if name not in _COLUMNS or _COLUMNS[name] in values:
+            raise UserError(
+                f"{origin}: the column '{name}' is unknown or repeated. Use: {' '.join(_COLUMNS)}."
+            )
+        values[_COLUMNS[name]] = value
+    return keyed_rig(Entries(origin, values))
 
 
 def _unnamed_rig(origin: str, rows: list[list[float]]) -> Rig:

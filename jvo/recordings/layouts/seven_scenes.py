@@ -46,15 +46,17 @@ def register_depth(millimetres: UInt16[np.ndarray, "height width"]) -> UInt16[np
     depth, colour = (camera.resized(width=width, height=height) for camera in (DEPTH_CAMERA, COLOUR_CAMERA))
     from_rows = np.rint((np.arange(height) - colour.cy) * depth.fy / colour.fy + depth.cy).astype(np.intp)
     rows = np.flatnonzero((from_rows >= 0) & (from_rows < height))
-    _, z = cv2.threshold(millimetres[from_rows[rows]], 65534, 0, cv2.THRESH_TOZERO_INV)
-    at_infinity = (np.arange(width) - depth.cx) * colour.fx / depth.fx + colour.cx + 0.5  # Rounds, below.
+    # The steps work in place: fresh arrays of this size cost more than the arithmetic.
+    z = millimetres[from_rows[rows]]
+    cv2.threshold(z, 65534, 0, cv2.THRESH_TOZERO_INV, dst=z)
+    columns = z.astype(np.float32)
     with np.errstate(divide="ignore"):
-        columns = (
-            at_infinity.astype(np.float32) - np.float32(colour.fx * COLOUR_OFFSET * _UNITS_PER_METRE) / z
-        )
+        np.divide(-colour.fx * COLOUR_OFFSET * _UNITS_PER_METRE, columns, out=columns)
+    at_infinity = (np.arange(width) - depth.cx) * colour.fx / depth.fx + colour.cx
+    columns += at_infinity.astype(np.float32) + 0.5  # The half rounds, below.
     # What has no reading or leaves the image lands in column 0, which the depth camera does not see.
-    targets = np.maximum(columns, 0, out=columns).astype(np.intp)
-    targets += rows[:, None] * width
+    targets = np.maximum(columns, 0, out=columns).astype(np.int32)
+    targets += (rows[:, None] * width).astype(np.int32)
     registered = np.zeros((height, width), np.uint16)
     # Nearer points move further left, so of two that meet the later is in front: no z-buffer is needed.
     registered.reshape(-1)[targets.ravel()] = z.ravel()

@@ -94,5 +94,5 @@ def _published_rig(listing: Path, images: ImageFiles) -> Rig | None:
     if first is None or first.shape[1::-1] != _SIZE:
         return None
     rig = Rig(origin="a generic Kinect", left=make_camera("a generic Kinect", _KINECT, size=_SIZE))
-    note = "nothing says which camera this is, so a generic Kinect's is assumed. Give yours with --calib."
+    note = "no camera is named, so a generic Kinect is assumed. For another, give --calib and --depth-scale."
     return dataclasses.replace(rig, notes=(note,))
