@@ -1,19 +1,17 @@
-"""From YAML files and `key=value` overrides to frozen dataclasses, and back to plain data."""
+"""From plain data to frozen dataclasses, with a message for each wrong key or value, and back."""
 
 import dataclasses
 import os
 import re
 import types
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from annotated_types import Ge, Gt, Interval, Predicate
 
 from jvo.errors import UserError, suggest
-from jvo.files import read_text
-from jvo.plain_yaml import LIMIT_BYTES, MAX_DEPTH, key_lines, parse_yaml
 
 Count = Annotated[int, Interval(ge=1, lt=2**31)]
 Index = Annotated[int, Interval(ge=0, lt=2**31)]
@@ -22,25 +20,7 @@ NonNegative = Annotated[float, Ge(0)]
 Share = Annotated[float, Interval(ge=0, le=1)]
 ShareBelowOne = Annotated[float, Interval(ge=0, lt=1)]
 
-_MAX_FILES = 64
 _T = TypeVar("_T")
-
-
-class Settings(NamedTuple):
-    """Merged settings that are not yet checked, and the place where each dotted key was last set."""
-
-    values: dict[str, Any]
-    origins: Mapping[str, str] = types.MappingProxyType({})
-
-
-def read_settings(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Settings:
-    """Reads a file, after the files that its `base` names, and then applies the overrides."""
-    settings = _read_with_bases(_find(Path(path), Path()), including=(), seen=[])
-    for override in overrides:
-        key, value = _parse_override(override)
-        origins = {k: place for k, place in settings.origins.items() if not f"{k}.".startswith(f"{key}.")}
-        settings = Settings(_merge(settings.values, _nest({key: value}, override)), origins)
-    return settings
 
 
 def build(
@@ -69,7 +49,7 @@ def build(
     for name, field in fields.items():
         if name not in values and field.default is field.default_factory is dataclasses.MISSING:
             raise UserError(f"{_join(key, name)} is not set. Add it to the config or the command line.")
-    return cls(**{name: _convert(hints[name], values[name], _join(key, name), origins) for name in values})
+    return cls(**{name: convert(hints[name], values[name], _join(key, name), origins) for name in values})
 
 
 def to_plain(value: Any) -> Any:
@@ -85,25 +65,22 @@ def to_plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value  # NumPy's scalars and arrays.
 
 
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Plain data by dotted key."""
-    flat = {}
-    for name, value in values.items():
-        key = _join(prefix, name)
-        flat.update(flatten(value, key) if isinstance(value, Mapping) else {key: value})
-    return flat
-
-
-def _convert(hint: Any, value: Any, key: str, origins: Mapping[str, str]) -> Any:
+def convert(hint: Any, value: Any, key: str, origins: Mapping[str, str]) -> Any:
+    """One value, checked against its type."""
     is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
     options = typing.get_args(hint) if is_union else (hint,)
     for option in options:
-        if is_union and typing.get_origin(option) is tuple and not (value is None and type(None) in options):
-            return _convert(option, value, key, origins)
+        only_lists = value is not None and set(options) == {option, type(None)}
+        if (
+            is_union
+            and typing.get_origin(option) is tuple
+            and (only_lists or isinstance(value, list | tuple))
+        ):
+            return convert(option, value, key, origins)
         if isinstance(option, type) and dataclasses.is_dataclass(option):
             if isinstance(value, Mapping) or not is_union:
                 return build(option, value, key=key, origins=origins)
-            return _convert(typing.Union[*(o for o in options if o is not option)], value, key, origins)
+            return convert(typing.Union[*(o for o in options if o is not option)], value, key, origins)
     if typing.get_origin(hint) is tuple:
         items = typing.get_args(hint)
         if not isinstance(value, list | tuple):
@@ -111,7 +88,7 @@ def _convert(hint: Any, value: Any, key: str, origins: Mapping[str, str]) -> Any
         if items[-1] is not ... and len(items) != len(value):
             raise _error(key, f"must have {len(items)} entries, not {len(value)}.", origins)
         items = items[:1] * len(value) if items[-1] is ... else items
-        return tuple(_convert(items[i], item, f"{key}[{i}]", origins) for i, item in enumerate(value))
+        return tuple(convert(items[i], item, f"{key}[{i}]", origins) for i, item in enumerate(value))
     return _convert_scalar(hint, options, value, key, origins)
 
 
@@ -154,68 +131,3 @@ def _error(key: str, problem: str, origins: Mapping[str, str]) -> UserError:
 
 def _join(prefix: str, name: Any) -> str:
     return f"{prefix}.{name}" if prefix else str(name)
-
-
-def _find(path: Path, beside: Path) -> Path:
-    """Looks beside the including file, and then among the configs that ship with jvo."""
-    package = Path(__file__).parent
-    shipped = package if (package / "configs").is_dir() else package.parent  # A wheel, or a checkout.
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on an unknown user.)
-    for candidate in [beside / path, *([path, shipped / path] if path.parts[:1] == ("configs",) else [])]:
-        if candidate.exists():
-            return candidate
-    names = sorted(file.relative_to(shipped).as_posix() for file in shipped.glob("configs/*/*.yaml"))
-    raise UserError(f"{beside / path}: there is no such config file. {suggest(str(path), names)}")
-
-
-def _read_with_bases(path: Path, *, including: tuple[Path, ...], seen: list[Path]) -> Settings:
-    if path.resolve() in including:
-        raise UserError(f"{path}: includes itself through `base`. Remove one of the includes.")
-    seen.append(path)
-    if len(seen) > _MAX_FILES:
-        raise UserError(f"{path}: `base` includes more files than the limit of {_MAX_FILES}.")
-    text = read_text(path, limit_bytes=LIMIT_BYTES)
-    own = parse_yaml(text, str(path)) or {}
-    if not isinstance(own, dict):
-        raise UserError(f"{path}: must hold `key: value` lines, such as `seed: 0`.")
-    bases = own.pop("base", None) or []
-    bases = bases if isinstance(bases, list) else [bases]
-    values: dict[str, Any] = {}
-    origins: dict[str, str] = {}
-    for name in bases:
-        base = _read_with_bases(
-            _find(Path(str(name)), path.parent), including=(*including, path.resolve()), seen=seen
-        )
-        values, origins = _merge(values, base.values), {**origins, **base.origins}
-    origins.update({key: f"{path}:{line}" for key, line in key_lines(text).items()})
-    return Settings(_merge(values, _nest(own, str(path))), origins)
-
-
-def _parse_override(override: str) -> tuple[str, Any]:
-    key, equals, text = (part.strip() for part in override.partition("="))
-    if not equals or not all(key.split(".")):
-        raise UserError(f"'{override}' is not key=value. Quote a list with spaces: \"key=[a, b]\".")
-    if text[:1] in "[{'\"" or re.fullmatch(r"[-+]?[\w.][\w.+-]*", text):
-        return key, parse_yaml(text, override)
-    return key, text  # YAML would cut a path at " #", and split it at ": ".
-
-
-def _nest(values: Mapping[Any, Any], source: str) -> dict[str, Any]:
-    """Turns dotted keys into sections, so that a file may say `train.steps: 5` as a command line does."""
-    nested: dict[str, Any] = {}
-    for key, value in values.items():
-        first, *rest = str(key).split(".")
-        if len(rest) > MAX_DEPTH:
-            raise UserError(f"{source}: a key is nested past the limit of {MAX_DEPTH} levels.")
-        value = _nest(value, source) if isinstance(value, dict) else value
-        for name in reversed(rest):
-            value = {name: value}
-        nested[first] = _merge(nested.get(first), value)
-    return nested
-
-
-def _merge(old: Any, new: Any) -> Any:
-    """Sections merge key by key, and one left empty changes nothing. Anything else is replaced."""
-    if not isinstance(old, dict) or not isinstance(new, dict | None):
-        return new
-    return {**old, **{name: _merge(old.get(name), value) for name, value in (new or {}).items()}}

@@ -8,7 +8,7 @@ task:
   width: 128
   height: 96
   motion: 6dof
-  augment: {colour: 0.3, synthetic: 0.5}
+  augment: {tint: 0.3, synthetic: 0.5}
 train:
   steps: 1000
   batch_size: 8

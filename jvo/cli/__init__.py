@@ -24,6 +24,8 @@ COMMANDS = {
     "info": "Describe a recording, a trajectory, a run or the devices.",
     "convert": "Rewrite a trajectory in another format or frame.",
     "import": "Turn PyTorch weights into a run.",
+    "generate": "Render a data set of frame pairs.",
+    "sweep": "Search over config keys, and rank the runs.",
 }
 
 

@@ -11,13 +11,15 @@ from jvo.errors import UserError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder, which is only read")
-    parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help="for odometry, a recording")
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="for odometry, a recording")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     add_checkpoint(parser, "best", "the weights to use (default: best)")
+    parser.add_argument("--show", action="store_true", help="draw the path as it grows (the rerun extra)")
     add_recording_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from jvo.recordings.live import LiveSource, is_live
     from jvo.tasks import load_run
     from jvo.training import Request, devices
 
@@ -26,8 +28,17 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError(
             f"{arguments.run}: its task has no `predict_files`. Use jvo.tasks.load_run in Python."
         )
+    frames = slice(arguments.start, arguments.stop, arguments.stride)
+    request = Request(
+        inputs=[Path(name) for name in arguments.inputs],
+        out=arguments.out,
+        open_recording=functools.partial(open_from_flags, arguments=arguments),
+        live={
+            Path(n): LiveSource(n, calib=arguments.calib, frames=frames)
+            for n in arguments.inputs
+            if is_live(n)
+        },
+        show=arguments.show,
+    )
     if devices.is_leader():
-        request = Request(
-            arguments.inputs, arguments.out, functools.partial(open_from_flags, arguments=arguments)
-        )
         print(*predictor.task.predict_files(predictor, request), sep="\n")

@@ -10,20 +10,39 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jvo.cli.pair_flags import add_pair_flags, pair_overrides
+
 if TYPE_CHECKING:
+    from jvo.settings import Settings
     from jvo.training import Results, RunConfig, Task
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config", type=Path, required=True, metavar="FILE", help="such as configs/pairs/rooms.yaml"
-    )
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--config", type=Path, metavar="FILE", help="such as configs/pairs/rooms.yaml")
+    add("--config-file", metavar="FILE[,FILE...]", help="a config of the PointGoal odometry, as it is")
+    add_pair_flags(parser)
 
 
 def experiment_from_flags(arguments: argparse.Namespace) -> tuple["Task", "RunConfig"]:
-    from jvo.tasks import load_experiment
+    from jvo.tasks.loading import build_experiment, config_settings
 
-    return load_experiment(arguments.config, arguments.overrides)
+    if arguments.config:
+        return build_experiment(with_flags(config_settings(arguments.config), arguments))
+    import jax
+
+    from jvo.tasks.pairs.original.translation import translate
+
+    return build_experiment(
+        with_flags(translate(arguments.config_file.split(","), jax.device_count()), arguments)
+    )
+
+
+def with_flags(settings: "Settings", arguments: argparse.Namespace) -> "Settings":
+    from jvo.settings import override
+
+    settings = override(settings, arguments.overrides)
+    return override(settings, pair_overrides(arguments, settings))
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +53,10 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
 
 def add_checkpoint(parser: argparse.ArgumentParser, default: str | None, help: str) -> None:
     parser.add_argument("--checkpoint", default=default, metavar="best|latest|STEP", help=help)
+
+
+def add_comet(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--comet", choices=["online", "offline"], help="also log to Comet (the comet extra)")
 
 
 def print_scores(results: "Results") -> None:

@@ -2,30 +2,72 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jvo.cli.run_flags import add_checkpoint, add_overrides, never_hanging_at_exit, print_scores
+from jvo.cli.pair_flags import add_pair_flags
+from jvo.cli.run_flags import add_overrides, never_hanging_at_exit, print_scores, with_flags
+from jvo.files import make_output_folder, write_atomically
+
+if TYPE_CHECKING:
+    from jvo.training import Results
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder, which is only read")
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="a run's folder, which is only read")
     add_overrides(parser)
-    add_checkpoint(parser, "best", "the weights to score (default: best)")
-    parser.add_argument("--split", default="val", help="default: val")
-    parser.add_argument("--json", action="store_true", help="print the scores in the form of results.json")
+    add(
+        "--checkpoint",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="best (the default), latest, all, or steps",
+    )
+    add("--split", default="val", help="default: val")
+    add(
+        "--json",
+        action="store_true",
+        help="print each checkpoint's scores on a line, in the form of results.json",
+    )
+    add("--out", type=Path, metavar="DIR", help="also write results.json and the task's exports there")
+    add_pair_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from jvo.tasks import load_run
-    from jvo.training import devices, logs, run_folder
+    from jvo.tasks.loading import build_experiment, run_settings
+    from jvo.training import checkpoints, devices, load_predictor, logs, run_folder
 
+    names = [name for name in arguments.checkpoint or [] if "=" not in name] or ["best"]
+    arguments.overrides += [name for name in arguments.checkpoint or [] if "=" in name]
     with never_hanging_at_exit():
         devices.connect()
-        predictor = load_run(arguments.run, arguments.overrides, checkpoint=arguments.checkpoint)
-        results = predictor.evaluate(arguments.split)
-    if not devices.is_leader():
-        return
-    if arguments.json:
-        print(run_folder.to_json(logs.results_record(predictor.step, results), indent=2), end="")
-    else:
-        print(f"step {predictor.step}, split {arguments.split}")
-        print_scores(results)
+        task, config = build_experiment(with_flags(run_settings(arguments.run), arguments))
+        if "all" in names:
+            names = run_folder.saved_steps(config.out) or ["latest"]
+        steps = list(dict.fromkeys(checkpoints.find(config.out, name) for name in names))
+        folders = {
+            step: arguments.out / (str(step) if len(steps) > 1 else "") for step in steps if arguments.out
+        }
+        devices.on_leader(
+            lambda: [make_output_folder(folder, [run_folder.RESULTS]) for folder in folders.values()]
+        )
+        for step in steps:
+            results = load_predictor(task, config, step).evaluate(arguments.split)
+            if not devices.is_leader():
+                continue
+            record = logs.results_record(step, results)
+            if arguments.json:
+                print(run_folder.to_json(record), end="")
+            else:
+                print(f"step {step}, split {arguments.split}")
+                print_scores(results)
+            if folders:
+                _write(folders[step], results, {run_folder.RESULTS: run_folder.to_json(record, indent=2)})
+
+
+def _write(folder: Path, results: "Results", files: dict[str, str]) -> None:
+    files = {**(results.files() if results.files else {}), **files}
+    make_output_folder(folder, files)
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, text)

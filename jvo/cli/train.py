@@ -1,9 +1,11 @@
 """`jvo train`."""
 
 import argparse
+import contextlib
 
 from jvo.cli.run_flags import (
     add_checkpoint,
+    add_comet,
     add_config,
     add_overrides,
     experiment_from_flags,
@@ -17,15 +19,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_overrides(parser)
     parser.add_argument("--restart", action="store_true", help="move the run in `out` aside, and start anew")
     add_checkpoint(parser, None, "resume from this one, and move the later ones aside (default: latest)")
+    add_comet(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from jvo.training import devices, run_folder, train
+    from jvo.training.comet import comet_logging
 
-    with never_hanging_at_exit():
+    with never_hanging_at_exit(), contextlib.ExitStack() as stack:
         devices.connect()
         task, config = experiment_from_flags(arguments)
-        results = train(task, config, restart=arguments.restart, checkpoint=arguments.checkpoint)
+        callbacks = []
+        if arguments.comet:
+            callbacks.append(
+                stack.enter_context(comet_logging(task, config, online=arguments.comet == "online"))
+            )
+        results = train(
+            task, config, callbacks=callbacks, restart=arguments.restart, checkpoint=arguments.checkpoint
+        )
     if devices.is_leader():
         print_scores(results)
         print(f"report: {config.out / run_folder.REPORT}")

@@ -2,5 +2,7 @@
 
 from jvo.lazy import lazy_exports
 
-__all__ = ["Cursor", "batches"]
-__getattr__ = lazy_exports(__name__, {"cursor": ["Cursor"], "pipeline": ["batches"]})
+__all__ = ["Cursor", "batches", "shuffled_stream"]
+__getattr__ = lazy_exports(
+    __name__, {"cursor": ["Cursor"], "pipeline": ["batches"], "stream": ["shuffled_stream"]}
+)

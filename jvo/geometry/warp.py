@@ -40,7 +40,7 @@ def sample(image: _Image, column: _Plane, row: _Plane) -> _Image:
     column, row = jnp.clip(column, 0, width - 1), jnp.clip(row, 0, height - 1)
     left, top = jnp.minimum(column.astype(int), width - 2), jnp.minimum(row.astype(int), height - 2)
     across, down = (column - left)[..., None], (row - top)[..., None]
-    pixels, corner = image.reshape(height * width, -1), top * width + left
+    pixels, corner = image.reshape(height * width, image.shape[-1]), top * width + left
     a, b, c, d = (pixels.at[corner + offset].get(mode="clip") for offset in (0, 1, width, width + 1))
     return (1 - down) * (a + across * (b - a)) + down * (c + across * (d - c))
 

@@ -12,11 +12,19 @@ Features = Float[Array, "batch height width channels"]
 _UNIFORM_BY_FAN_IN = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
-def conv(features: int, size: int, stride: int = 1, *, name: str, use_bias: bool = False) -> nn.Conv:
+def conv(
+    features: int, size: int, stride: int = 1, *, name: str, groups: int = 1, use_bias: bool = False
+) -> nn.Conv:
     """Padded alike on both sides, which JAX's "SAME" is not at stride 2."""
-    padding = (size - 1) // 2
     return nn.Conv(
-        features, (size, size), stride, padding, use_bias=use_bias, kernel_init=_UNIFORM_BY_FAN_IN, name=name
+        features,
+        (size, size),
+        stride,
+        (size - 1) // 2,
+        feature_group_count=groups,
+        use_bias=use_bias,
+        kernel_init=_UNIFORM_BY_FAN_IN,
+        name=name,
     )
 
 
@@ -25,6 +33,11 @@ def dense(inputs: int, features: int, *, name: str) -> nn.Dense:
         return jax.random.uniform(key, shape, dtype, -1, 1) / math.sqrt(inputs)
 
     return nn.Dense(features, kernel_init=_UNIFORM_BY_FAN_IN, bias_init=bias_init, name=name)  # type: ignore[arg-type]
+
+
+def batch_norm(training: bool, *, name: str) -> nn.BatchNorm:
+    """Its statistics are those of the whole batch, over all devices."""
+    return nn.BatchNorm(not training, momentum=0.9, epsilon=1e-5, axis_name="data", name=name)
 
 
 class GroupNorm(nn.Module):

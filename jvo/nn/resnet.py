@@ -1,38 +1,54 @@
-"""ResNets (He et al., 2016) with GroupNorm, at any width."""
+"""ResNets (He et al., 2016) at any width, with GroupNorm or BatchNorm."""
 
 import flax.linen as nn
 
-from jvo.nn.layers import Features, GroupNorm, conv, max_pool
+from jvo.nn.layers import Features, GroupNorm, batch_norm, conv, max_pool
+
+BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3)}
 
 
 class ResNet(nn.Module):
-    """The defaults give the half-width ResNet-18. Its output is 32 times smaller than its input."""
+    """The defaults give the standard network. Layers have torchvision's names, with _ for its dots."""
 
-    blocks: tuple[int, ...] = (2, 2, 2, 2)
-    width: int = 32
-    groups: int = 16
+    depth: int = 18
+    width: int = 64
+    groups: int | None = None  # Of GroupNorm. With none, it is BatchNorm.
 
     @nn.compact
-    def __call__(self, x: Features) -> Features:
-        x = conv(self.width, 7, 2, name="stem_conv")(x)
-        x = max_pool(nn.relu(GroupNorm(self.groups, name="stem_norm")(x)))
-        for stage, count in enumerate(self.blocks):
+    def __call__(self, x: Features, training: bool) -> list[Features]:
+        """The output of each stage, at strides 4, 8, 16 and 32."""
+        x = max_pool(nn.relu(_norm(self.groups, training, "bn1")(conv(self.width, 7, 2, name="conv1")(x))))
+        stages = []
+        for stage, count in enumerate(BLOCKS[self.depth]):
             for index in range(count):
-                stride = 2 if stage > 0 and index == 0 else 1
-                x = Block(self.width * 2**stage, stride, self.groups, name=f"stage{stage + 1}_{index}")(x)
-        return x
+                stride, name = 2 if stage > 0 and index == 0 else 1, f"layer{stage + 1}_{index}"
+                x = Block(self.width * 2**stage, stride, self.depth >= 50, self.groups, name=name)(
+                    x, training
+                )
+            stages.append(x)
+        return stages
 
 
 class Block(nn.Module):
     width: int
     stride: int
-    groups: int
+    bottleneck: bool
+    groups: int | None
 
     @nn.compact
-    def __call__(self, x: Features) -> Features:
-        def normalised(x: Features, size: int, stride: int, name: str) -> Features:
-            x = conv(self.width, size, stride, name=f"{name}_conv")(x)
-            return GroupNorm(self.groups, name=f"{name}_norm")(x)
+    def __call__(self, x: Features, training: bool) -> Features:
+        layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
+        if self.bottleneck:
+            layers = [(self.width, 1, 1), (self.width, 3, self.stride), (4 * self.width, 1, 1)]
+        y = x
+        for number, layer in enumerate(layers, 1):
+            y = conv(*layer, name=f"conv{number}")(nn.relu(y) if number > 1 else y)
+            y = _norm(self.groups, training, f"bn{number}")(y)
+        if self.stride > 1 or x.shape != y.shape:
+            x = conv(y.shape[-1], 1, self.stride, name="downsample_0")(x)
+            x = _norm(self.groups, training, "downsample_1")(x)
+        return nn.relu(x + y)
 
-        y = normalised(nn.relu(normalised(x, 3, self.stride, "first")), 3, 1, "second")
-        return nn.relu(y + (x if x.shape == y.shape else normalised(x, 1, self.stride, "shortcut")))
+
+def _norm(groups: int | None, training: bool, name: str) -> nn.Module:
+    return GroupNorm(groups, name=name) if groups else batch_norm(training, name=name)

@@ -15,6 +15,13 @@ Tensors = Mapping[str, np.ndarray]
 _Tree = TypeVar("_Tree")
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
 _NAMES_SHOWN = 6
+LEAF_NAMES = {
+    "kernel": "weight",
+    "scale": "weight",
+    "bias": "bias",
+    "mean": "running_mean",
+    "var": "running_var",
+}
 
 
 class Source(NamedTuple):
@@ -35,6 +42,12 @@ def load_tensors(path: Path) -> dict[str, np.ndarray]:
 def to_flax_layout(tensor: np.ndarray) -> np.ndarray:
     """A kernel from (out, in, *window) to (*window, in, out)."""
     return tensor.transpose(*range(2, tensor.ndim), 1, 0) if tensor.ndim > 1 else tensor
+
+
+def torch_key(path: str) -> str:
+    """PyTorch's key for a Flax path whose layers have PyTorch's names, with _ for its dots."""
+    layers, _, leaf = path.rpartition("/")
+    return f"{layers.replace('/', '.').replace('_', '.')}.{LEAF_NAMES[leaf]}"
 
 
 def convert(

@@ -77,13 +77,17 @@ def load_weights(run: Path, step: int) -> tuple[Params, ModelState]:
 def load_like(run: Path, step: int, part: str, template: _T) -> _T:
     """The arrays of `part` in the structure of `template`, whose names and shapes they must have."""
     _load_record(run, step)
-    arrays, wanted = _load(run, step, part), leaves_by_path(template)
+    return arrange_like(_load(run, step, part), template, _path(run, step))
+
+
+def arrange_like(arrays: dict[str, Any], template: _T, origin: Path) -> _T:
+    wanted = leaves_by_path(template)
     for path in {**wanted, **arrays}:
         stored, needed = (tuple(side[path].shape) if path in side else "absent" for side in (arrays, wanted))
         if stored != needed:
             raise UserError(
-                f"{_path(run, step)}: does not fit this model: {path} is {stored} there, and {needed} here. "
-                "Use the model's settings and inputs from that run's config.yaml."
+                f"{origin}: does not fit this model: {path} is {stored} there, and {needed} here. "
+                "Use the model's settings and inputs that it was trained with."
             )
     return jax.tree.unflatten(jax.tree.structure(template), [arrays[path] for path in wanted])
 

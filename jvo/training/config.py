@@ -44,6 +44,7 @@ class OptimizerConfig:
     final_share: Share = 0.0  # Of the learning rate, at the end of a cosine or linear schedule.
     milestones: tuple[Duration, ...] = ()
     milestone_factor: Positive = 0.1
+    epoch_factors: tuple[NonNegative, ...] = ()  # One for each epoch. The last holds from then on.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -12,23 +12,27 @@ from jvo.training import checkpoints, run_folder
 from jvo.training.config import RunConfig
 from jvo.training.progress import Progress
 from jvo.training.step import TrainState
-from jvo.training.task import Task
+from jvo.training.task import ModelState, Params, Task
 from jvo.tree import num_parameters
 
 
 def import_run(task: Task, config: RunConfig, path: str | os.PathLike[str]) -> None:
     """Writes a run with one checkpoint, of step 0, to predict with, to test or to fine-tune from."""
     config = build(RunConfig, to_plain(config))
-    if task.import_weights is None:
-        raise UserError("this task has no `import_weights`, so it cannot read PyTorch's weights.")
-    tensors = load_tensors(Path(path))
-    try:
-        params, model_state = task.import_weights(tensors)
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
+    params, model_state = import_weights(task, Path(path))
     with run_folder.claim(config.out, restart=False):
         if (config.out / run_folder.RECORD).exists():
             raise UserError(f"{config.out}: holds a run already. Choose another --out.")
         plain = {**to_plain(config), "task": to_plain(task.config)}
         run_folder.write_description(config.out, plain, parameters=num_parameters(params), devices="imported")
         checkpoints.save(config.out, TrainState(np.int32(0), params, model_state, ()), Progress())()  # type: ignore[arg-type]
+
+
+def import_weights(task: Task, path: Path) -> tuple[Params, ModelState]:
+    if task.import_weights is None:
+        raise UserError("this task has no `import_weights`, so it cannot read PyTorch's weights.")
+    tensors = load_tensors(path)
+    try:
+        return task.import_weights(tensors)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error

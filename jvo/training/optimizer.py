@@ -2,7 +2,9 @@
 
 import fnmatch
 from collections.abc import Collection, Iterable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
@@ -12,7 +14,7 @@ from jvo.training.config import OptimizerConfig, Plan, to_steps
 
 
 def make_schedule(config: OptimizerConfig, plan: Plan) -> optax.Schedule:
-    """The learning rate of update k, from 0: the product of the warm-up, the decay and the milestones."""
+    """The learning rate of update k, from 0: a product of the warm-up and of each kind of decay."""
     warmup = to_steps(config.warmup or 1, plan.steps_per_epoch)
     milestones = [to_steps(milestone, plan.steps_per_epoch) for milestone in config.milestones]
     decay = {
@@ -24,7 +26,8 @@ def make_schedule(config: OptimizerConfig, plan: Plan) -> optax.Schedule:
     def schedule(step: ArrayLike) -> ArrayLike:
         step = jnp.asarray(step)
         drops = config.milestone_factor ** sum(step >= milestone for milestone in milestones)
-        return config.learning_rate * jnp.minimum(1, (step + 1) / warmup) * decay(step) * drops
+        by_epoch = jnp.array(config.epoch_factors or (1.0,)).take(step // plan.steps_per_epoch, mode="clip")
+        return config.learning_rate * jnp.minimum(1, (step + 1) / warmup) * decay(step) * drops * by_epoch
 
     return schedule
 
@@ -35,7 +38,7 @@ def make_optimizer(
     scale = {
         "adam": optax.scale_by_adam(*config.betas, config.eps),
         "radam": optax.scale_by_radam(*config.betas, config.eps),
-        "adagrad": optax.scale_by_rss(0.0, config.eps**2),  # Optax adds this one under the root.
+        "adagrad": _scale_by_adagrad(config.eps),
         "rmsprop": optax.scale_by_rms(config.betas[1], config.eps, eps_in_sqrt=False),
         "sgd": optax.identity(),
     }[config.name]
@@ -48,6 +51,17 @@ def make_optimizer(
     if config.clip_norm:
         steps.insert(0, optax.clip_by_global_norm(config.clip_norm))
     return optax.chain(*steps, optax.scale_by_learning_rate(schedule))
+
+
+def _scale_by_adagrad(eps: float) -> optax.GradientTransformation:
+    """PyTorch's. Optax's adds `eps` under the root, which changes the steps of very small gradients."""
+
+    def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, optax.ScaleByRssState]:
+        sums = jax.tree.map(lambda total, grad: total + grad * grad, state.sum_of_squares, grads)
+        steps = jax.tree.map(lambda total, grad: grad / (jnp.sqrt(total) + eps), sums, grads)
+        return steps, optax.ScaleByRssState(sums)
+
+    return optax.GradientTransformation(optax.scale_by_rss(0.0).init, update)
 
 
 def select_paths(paths: Collection[str], patterns: Iterable[str], key: str) -> frozenset[str]:

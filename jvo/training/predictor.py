@@ -36,10 +36,12 @@ class Predictor:
     def __call__(self, batch: Batch, key: Array | None = None) -> Outputs:
         """The task's `predict` on one device of this host, as NumPy arrays. Each new shape compiles once."""
         predict = self._compiled.setdefault("predict", jax.jit(self.task.predict))
-        weights = jax.tree.map(lambda x: x.addressable_data(0), (self.params, self.model_state))
-        return jax.device_get(
-            predict(*weights, batch, jax.random.key(self.config.seed) if key is None else key)
-        )
+        key = jax.random.key(self.config.seed) if key is None else key
+        return jax.device_get(predict(*self.local_weights(), batch, key))
+
+    def local_weights(self) -> tuple[Params, ModelState]:
+        """The weights on one device of this host, for work that the other hosts take no part in."""
+        return jax.tree.map(lambda x: x.addressable_data(0), (self.params, self.model_state))
 
     def collect(self, split: str, keep: Callable[[Batch, Outputs], Any]) -> Any:
         """What `keep(batch, outputs)` picks on the device, for each example of a split, in order.

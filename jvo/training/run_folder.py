@@ -17,10 +17,10 @@ from typing import Any
 import filelock
 
 from jvo import __version__
-from jvo.config import flatten
 from jvo.errors import UserError
 from jvo.files import make_output_folder, read_text, write_atomically
 from jvo.plain_yaml import LIMIT_BYTES, format_yaml, parse_yaml
+from jvo.settings import flatten
 from jvo.training.config import FREE_KEYS
 
 FORMAT_VERSION = 1
@@ -70,7 +70,7 @@ def check_resumable(run: Path, step: int) -> None:
         raise UserError(
             f"{run}: holds imported weights. To fine-tune, name it in train.init_from, with another `out`."
         )
-    if (run / RESULTS).exists() and (finished := _read_json(run / RESULTS).get("step", 0)) > step:
+    if (run / RESULTS).exists() and (finished := read_json(run / RESULTS).get("step", 0)) > step:
         raise UserError(
             f"{run}: finished at step {finished}, and kept no checkpoint of it. To train, {_RESTART_ADVICE}."
         )
@@ -121,7 +121,7 @@ def read_record(run: Path) -> dict[str, Any]:
         raise UserError(
             f"{run}: is not a run, since it has no {RECORD}. Give the `out` folder of a training."
         )
-    record = _read_json(run / RECORD)
+    record = read_json(run / RECORD)
     check_format(record, FORMAT_VERSION, run / RECORD)
     return record
 
@@ -139,7 +139,7 @@ def describe_run(run: Path) -> list[tuple[str, str]]:
     lines.append(("checkpoints", ", ".join(map(str, saved_steps(run))) or "none"))
     if not (run / RESULTS).exists():
         return [("run", "not finished"), *lines]
-    results = _read_json(run / RESULTS)
+    results = read_json(run / RESULTS)
     scores = [
         (name, f"{value:.4g}") for name, value in results.get("metrics", {}).items() if value is not None
     ]
@@ -174,7 +174,7 @@ def _unused(parent: Path, stem: str) -> Path:
     return next(path for number in itertools.count(1) if not (path := parent / f"{stem}-{number}").exists())
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(read_text(path, limit_bytes=64 * 2**20)), dict):
             return value

@@ -1,6 +1,8 @@
 """What the trainer needs to know of a task: a record of functions."""
 
 import dataclasses
+import re
+import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +17,7 @@ from jvo.report.page import Picture
 
 if TYPE_CHECKING:
     from jvo.recordings import Recording
+    from jvo.recordings.live import LiveSource
     from jvo.training.predictor import Predictor
 
 AXIS = "data"  # The mesh axis that a batch is split over; BatchNorm takes it as `axis_name`.
@@ -58,9 +61,16 @@ class Request(NamedTuple):
     inputs: Sequence[Path]
     out: Path
     open_recording: Callable[[Path], "Recording"]  # With the recording flags applied.
-    typed: Sequence[str] = ()  # The inputs as they were typed, since a Path mangles a URL.
-    frames: slice = slice(None)  # From --start, --stop and --stride, for an input that is no recording.
+    live: Mapping[Path, "LiveSource"] = types.MappingProxyType({})  # The inputs that are cameras or streams.
     show: bool = False
+
+    def folders(self) -> list[Path]:
+        """Where each input's files go: `out` itself or, for several inputs, a folder there for each."""
+        if len(self.inputs) == 1:
+            return [self.out]
+        names = [re.sub(r"[^\w.-]", "_", path.resolve().name) for path in self.inputs]
+        distinct = len(set(names)) == len(names)
+        return [self.out / (name if distinct else f"{place}-{name}") for place, name in enumerate(names)]
 
 
 class Task(NamedTuple):

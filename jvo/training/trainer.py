@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,6 +18,7 @@ from jvo.training import checkpoints, devices, run_folder
 from jvo.training.callbacks import Callback
 from jvo.training.config import Plan, RunConfig, make_plan
 from jvo.training.console import say
+from jvo.training.importing import import_weights
 from jvo.training.logs import Logs, SilentLogs, write_results
 from jvo.training.loop import Loop
 from jvo.training.optimizer import make_optimizer, make_schedule, select_paths
@@ -49,8 +51,8 @@ def train(
     if empty := [name for name, size in {"train": 0, **task.splits()}.items() if size < 1]:
         raise UserError(f"the split '{empty[0]}' has no examples. Give the task more data.")
     plan = make_plan(config.train, task.splits()["train"])
-    if config.train.init_from and not run_folder.saved_steps(config.out):
-        checkpoints.find(config.train.init_from, "latest")
+    if (source := config.train.init_from) and not (source.is_file() or run_folder.saved_steps(config.out)):
+        checkpoints.find(source, "latest")  # To refuse a wrong path before any work.
     plain = {**to_plain(config), "task": to_plain(task.config)}
 
     with contextlib.ExitStack() as stack:
@@ -125,7 +127,7 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
     if step:
         weights = checkpoints.load_like(config.out, step, "weights", weights)
     elif source := config.train.init_from:
-        weights = checkpoints.load_like(source, checkpoints.find(source, "best"), "weights", weights)
+        weights = _weights_from(source, task, weights)
     else:
         weights = init(key, batch)
         if task.load_pretrained:
@@ -136,6 +138,14 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
     if step:
         opt_state = checkpoints.load_like(config.out, step, "optimizer", opt_state)
     return recipe, TrainState(jnp.asarray(np.int32(step)), opt_state=opt_state, **weights)
+
+
+def _weights_from(source: Path, task: Task, template: Any) -> Any:
+    """From another run, or from a PyTorch file."""
+    if source.is_file():
+        weights = dict(zip(("params", "model_state"), import_weights(task, source), strict=True))
+        return checkpoints.arrange_like(leaves_by_path(weights), template, source)
+    return checkpoints.load_like(source, checkpoints.find(source, "best"), "weights", template)
 
 
 def _sample_batch(task: Task, config: RunConfig) -> Batch:

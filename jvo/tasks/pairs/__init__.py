@@ -2,15 +2,31 @@
 
 from jvo.lazy import lazy_exports
 
-_CONFIGS = ["AugmentConfig", "LossConfig", "ModelConfig", "PairsConfig", "RecordingConfig", "RoomsConfig"]
-
 __all__ = [
     "AugmentConfig",
+    "BinsConfig",
+    "GoalEstimator",
+    "InputsConfig",
     "LossConfig",
     "ModelConfig",
+    "OnlineConfig",
     "PairsConfig",
     "RecordingConfig",
     "RoomsConfig",
+    "SplitConfig",
+    "SplitsConfig",
+    "Transition",
+    "generate",
+    "goal_estimator",
     "make_task",
 ]
-__getattr__ = lazy_exports(__name__, {"config": _CONFIGS, "task": ["make_task"]})
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "config": [name for name in __all__ if name.endswith("Config")],
+        "estimator": ["GoalEstimator", "goal_estimator"],
+        "sources.generator": ["generate"],
+        "sources.online": ["Transition"],
+        "task": ["make_task"],
+    },
+)

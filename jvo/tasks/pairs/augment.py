@@ -4,11 +4,12 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Key
+from jaxtyping import Array, Bool, Key
 
 from jvo.geometry.rigid import Pose, full_precision, invert
 from jvo.geometry.warp import synthesise_view
 from jvo.recordings.rendered.robot import FORWARD, LEFT, RIGHT
+from jvo.recordings.rendered.sensor import noisy_colour, noisy_depth
 from jvo.tasks.pairs.config import AugmentConfig
 from jvo.tasks.pairs.motion import Motion
 from jvo.tasks.pairs.pair import Pair
@@ -19,46 +20,60 @@ def augment(
     key: Key[Array, ""], pair: Pair, T_expected: Pose, *, config: AugmentConfig, motion: Motion
 ) -> Pair:
     """`T_expected` is the motion around which synthetic ones are drawn."""
-    choice_key, motion_key, colour_key = jax.random.split(key, 3)
+    choice_key, motion_key, tint_key, colour_key, depth_key = jax.random.split(key, 5)
     draws = jax.random.uniform(choice_key, (4,))
-    if config.synthetic and pair.depth is not None:
+    if config.synthetic and pair.depth is not None and pair.intrinsics is not None:
         spread = [config.synthetic_translation] * 3 + [math.radians(config.synthetic_rotation_deg)] * 3
         change = draws[0] * jnp.array(spread[: motion.size]) * jax.random.normal(motion_key, (motion.size,))
         pair = _choose(
             draws[1] < config.synthetic, synthesise(pair, motion.to_pose(change) @ T_expected), pair
         )
     if config.swap:
-        reversible = True if pair.action is None else pair.action != FORWARD  # No action drives backwards.
-        pair = _choose((draws[2] < config.swap) & reversible, swap(pair), pair)
+        pair = _choose((draws[2] < config.swap) & is_reversible(pair), swap(pair), pair)
     if config.flip:
         pair = _choose(draws[3] < config.flip, flip(pair), pair)
-    return recolour(colour_key, pair, config.colour) if config.colour else pair
+    if config.tint:
+        pair = tint(tint_key, pair, config.tint)
+    if config.colour_noise:
+        pair = pair._replace(colour=noisy_colour(colour_key, pair.colour, config.colour_noise))
+    if config.depth_noise and pair.depth is not None:
+        noisy = jax.vmap(noisy_depth, (0, 0, None))(
+            jax.random.split(depth_key), pair.depth, config.depth_noise
+        )
+        pair = pair._replace(depth=noisy)
+    return pair
+
+
+def is_reversible(pair: Pair) -> Bool[Array, "*batch"]:
+    """No action drives backwards, so a robot's forward step has no swapped form."""
+    return jnp.ones(pair.colour.shape[:-4], bool) if pair.action is None else pair.action[..., FORWARD] == 0
 
 
 def swap(pair: Pair) -> Pair:
     """The same two frames, in the other order."""
-    assert pair.T_source_target is not None
     return pair._replace(
         colour=pair.colour[::-1],
         depth=None if pair.depth is None else pair.depth[::-1],
         action=_opposite(pair.action),
-        T_source_target=invert(pair.T_source_target),
+        T_source_target=None if pair.T_source_target is None else invert(pair.T_source_target),
     )
 
 
 def flip(pair: Pair) -> Pair:
     """The pair as seen in a mirror, left for right."""
-    assert pair.T_source_target is not None
-    signs, last_column = jnp.array([-1, 1, 1, 1]), pair.colour.shape[2] - 1
-    return Pair(
+    k = None if pair.intrinsics is None else jnp.asarray(pair.intrinsics)
+    return pair._replace(
         colour=pair.colour[:, :, ::-1],
         depth=None if pair.depth is None else pair.depth[:, :, ::-1],
-        intrinsics=None
-        if pair.intrinsics is None
-        else pair.intrinsics.at[2].set(last_column - pair.intrinsics[2]),
+        intrinsics=None if k is None else k.at[2].set(pair.colour.shape[2] - 1 - k[2]),
         action=_opposite(pair.action),
-        T_source_target=signs[:, None] * pair.T_source_target * signs,
+        T_source_target=None if pair.T_source_target is None else mirrored(pair.T_source_target),
     )
+
+
+def mirrored(T_source_target: Pose) -> Pose:
+    signs = jnp.array([-1, 1, 1, 1])
+    return signs[:, None] * T_source_target * signs
 
 
 def synthesise(pair: Pair, T_source_target: Pose) -> Pair:
@@ -72,15 +87,15 @@ def synthesise(pair: Pair, T_source_target: Pose) -> Pair:
     )
 
 
-def recolour(key: Key[Array, ""], pair: Pair, strength: float) -> Pair:
-    """Tints both frames alike, and changes the exposure between them by a quarter as much."""
-    draws = strength * jax.random.uniform(key, (5,), minval=-1)
-    gains = (1 + draws[:3]) * (1 + draws[3:, None, None, None] / 4)
+def tint(key: Key[Array, ""], pair: Pair, strength: float) -> Pair:
+    """Tints both frames alike, and changes the exposure of each by a quarter as much."""
+    draws = strength * jax.random.uniform(key, (2 + pair.colour.shape[-1],), minval=-1)
+    gains = (1 + draws[2:]) * (1 + draws[:2, None, None, None] / 4)
     return pair._replace(colour=jnp.clip(gains * pair.colour, 0, 1))
 
 
 def _opposite(action: Array | None) -> Array | None:
-    return None if action is None else jnp.array([FORWARD, RIGHT, LEFT])[action]
+    return None if action is None else action[jnp.array([FORWARD, RIGHT, LEFT])]
 
 
 def _choose(condition: Array, if_true: Pair, if_false: Pair) -> Pair:

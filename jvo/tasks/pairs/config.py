@@ -12,16 +12,17 @@ from jvo.recordings.rendered.robot import Robot
 
 _Side = Annotated[int, Interval(ge=16, le=4096)]
 _Width = Annotated[int, Interval(ge=1, le=16384)]
-_FieldOfView = Annotated[float, Interval(ge=4, le=169)]
+_Embedding = Annotated[int, Interval(ge=0, le=16384)]
+_Rooms = Annotated[int, Interval(ge=1, le=100_000)]
 MATCHER_CELL = 4  # Pixels.
+UNCROPPED_SIZE = 640, 360
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RoomsConfig:
-    train: Annotated[int, Interval(ge=1, le=100_000)] = 160
-    val: Annotated[int, Interval(ge=1, le=100_000)] = 12
+    train: _Rooms = 160
+    val: _Rooms = 12
     steps: Annotated[int, Interval(ge=2, le=10_000)] = 50  # Of the one drive through each room.
-    fov_deg: _FieldOfView = 70.0
     sensor_noise: bool = True
     seed: Index = 0  # Apart from the run's seed, so that runs can be compared on the same rooms.
 
@@ -33,34 +34,87 @@ class RecordingConfig:
     start: Index | None = None
     stop: Index | None = None
     calib: Path | None = None
-    fov_deg: _FieldOfView | None = None
+    fov_deg: Positive | None = None
     depth_scale: Positive | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class SplitConfig:
+    folder: str | None = None  # Under `root`, or absolute. It defaults to the split's name.
+    skip_forward: bool = False
+    skip_left: bool = False
+    skip_right: bool = False
+    swap_turns: bool = False
+    swap_collided: bool = False
+    limit: Count | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SplitsConfig:
+    train: SplitConfig = SplitConfig()
+    val: SplitConfig = SplitConfig()
+    train_val: SplitConfig | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OnlineConfig:
+    simulator: str | None = None  # package.module:function. With none, rooms are rendered.
+    pairs_per_episode: Annotated[int, Interval(ge=1, le=10_000)] = 8
+    pairs_per_epoch: Count = 32_000
+    buffer: Annotated[int, Interval(ge=1, le=10**7)] = 3200
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BinsConfig:
+    count: Annotated[int, Interval(ge=2, le=256)] = 5
+    low: float | None = None  # In normalised depth. With none, each image's own extreme.
+    high: float | None = None
+    before_resize: bool = True
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class InputsConfig:
+    """The original's transforms, for a regressor that does not warp."""
+
+    colour: Literal["rgb", "grey", "masked_grey", "none"] = "rgb"
+    colour_scale: Positive = 1.0  # The value of white.
+    crop: bool = False
+    bins: BinsConfig | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    network: Literal["resnet18", "cnn", "matcher"] = "resnet18"
+    network: Literal["resnet18", "resnet50", "regnety_016", "cnn", "matcher"] = "resnet18"
     width: _Width = 32
     warps: Annotated[int, Interval(ge=0, le=16)] = 0
-    # The rest are for the two regressors.
-    groups: Count = 16
-    compression: _Width = 35
+    # The rest are for the regressors, which are all but the matcher.
+    groups: Count | None = 16  # Of a ResNet's GroupNorm. With none, it has BatchNorm.
+    compression: _Width | None = 35
     hidden: tuple[_Width, ...] = (512, 512)
     dropout: ShareBelowOne = 0.2
-    action_embedding: Annotated[int, Interval(ge=0, le=16384)] = 16
+    action_embedding: _Embedding = 16
+    collision_embedding: _Embedding = 0
+    embed_into: Literal["all", "first"] = "all"
+    pretrained: str | None = None
 
     def __post_init__(self) -> None:
-        if self.network == "resnet18" and self.width % self.groups:
+        resnet = self.network.startswith("resnet")
+        if resnet and self.groups and self.width % self.groups:
             raise UserError(f"task.model.width ({self.width}) must be a multiple of groups ({self.groups}).")
         if self.network == "matcher" and not self.warps:
             raise UserError("the matcher works on warped frames. Set task.model.warps to 1 or more.")
+        standard = self.network == "regnety_016" or (resnet and self.width == 64 and not self.groups)
+        if self.pretrained and not standard:
+            raise UserError(
+                "task.model.pretrained needs regnety_016, or a ResNet with width 64 and groups null."
+            )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossConfig:
-    penalty: Literal["square", "absolute"] = "square"
-    translation_weight: NonNegative = 1.0
-    rotation_weight: NonNegative = 1.0
+    penalty: Literal["square", "cosine", "huber", "absolute"] = "square"
+    location_weight: NonNegative = 1.0
+    orientation_weight: NonNegative = 1.0
     flow_weight: NonNegative = 0.02  # For the matcher; per pixel of error.
 
 
@@ -68,7 +122,9 @@ class LossConfig:
 class AugmentConfig:
     swap: Share = 0.5
     flip: Share = 0.5
-    colour: Share = 0.0
+    tint: Share = 0.0
+    colour_noise: NonNegative = 0.0
+    depth_noise: NonNegative = 0.0
     synthetic: Share = 0.0
     synthetic_translation: NonNegative = 0.03  # The largest standard deviation along each axis.
     synthetic_rotation_deg: NonNegative = 2.5
@@ -76,26 +132,54 @@ class AugmentConfig:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PairsConfig:
-    recordings: tuple[Path | RecordingConfig, ...] | None = None  # With none, rooms are rendered.
-    held_out: Annotated[float, Interval(gt=0, lt=1)] = 0.2
-    gaps: tuple[Count, ...] = (1,)
+    # With neither recordings nor a root, rooms are rendered.
+    recordings: tuple[Path | RecordingConfig, ...] | None = None
+    root: Path | None = None
     rooms: RoomsConfig = RoomsConfig()
-    robot: Robot = dataclasses.field(default_factory=Robot)
-    width: _Side = 320
-    height: _Side = 180
+    online: OnlineConfig | None = None
+    held_out: Annotated[float, Interval(gt=0, le=1)] = 0.2
+    gaps: tuple[Count, ...] = (1,)
+    splits: SplitsConfig = SplitsConfig()
+    balanced: bool = False
     cache_megabytes: Index = 512
 
+    robot: Robot = dataclasses.field(default_factory=Robot)
+    depth_range: tuple[NonNegative, Positive] = (0.1, 10.0)  # What normalised depth takes as 0 and 1.
+    width: _Side = 320
+    height: _Side = 180
     motion: Literal["planar", "6dof"] = "planar"
     depth: bool = True  # Each of these two is an input if all the data has it.
     actions: bool = True
+    inputs: InputsConfig = InputsConfig()
     model: ModelConfig = ModelConfig()
     loss: LossConfig = LossConfig()
     augment: AugmentConfig = AugmentConfig()
 
+    average_swap: bool = False
+    average_flip: bool = False
+    metrics_per_action: bool = False
+    navigation_episodes: Annotated[int, Interval(ge=0, le=100_000)] = 0
+
     def __post_init__(self) -> None:
-        if not self.gaps or len(set(self.gaps)) < len(self.gaps):
-            raise UserError("task.gaps must list each gap once, as in [1, 2].")
-        if self.model.network == "matcher" and (self.width % MATCHER_CELL or self.height % MATCHER_CELL):
-            raise UserError(
-                f"the matcher needs task.width and task.height to be multiples of {MATCHER_CELL}."
-            )
+        cells_fit = self.width % MATCHER_CELL == self.height % MATCHER_CELL == 0
+        needs_depth = self.inputs.bins or self.inputs.colour in ("none", "masked_grey")
+        problems = {
+            "task.recordings and task.root are both set. Give one.": self.recordings and self.root,
+            "task.gaps must list each gap once, as in [1, 2].": not 0 < len(self.gaps) == len(set(self.gaps)),
+            "task.depth_range must be [near, far].": self.depth_range[0] >= self.depth_range[1],
+            f"the matcher needs task.width and task.height to be multiples of {MATCHER_CELL}.": (
+                self.model.network == "matcher" and not cells_fit
+            ),
+            "task.inputs cannot be changed for a model that warps. Set task.model.warps=0.": (
+                self.model.warps and self.inputs != InputsConfig()
+            ),
+            "these task.inputs need depth. Set task.depth=true.": needs_depth and not self.depth,
+            "navigation needs task.motion=planar.": self.navigation_episodes and self.motion != "planar",
+        }
+        if problem := next((text for text, found in problems.items() if found), None):
+            raise UserError(problem)
+
+    @property
+    def frame_size(self) -> tuple[int, int]:
+        """The width and height at which frames are rendered or decoded."""
+        return UNCROPPED_SIZE if self.inputs.crop else (self.width, self.height)

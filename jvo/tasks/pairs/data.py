@@ -1,34 +1,28 @@
-"""Which pairs each split has, and how one is loaded."""
+"""The splits that a config describes, and their batches."""
 
+import dataclasses
 import functools
-import itertools
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
 
 from jvo.data.cache import BoundedCache
 from jvo.data.cursor import Cursor
 from jvo.data.pipeline import batches
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
-from jvo.geometry.host import invert
-from jvo.tasks.pairs.clips import Clip, View, make_clips
-from jvo.tasks.pairs.config import PairsConfig
+from jvo.tasks.pairs.config import PairsConfig, SplitConfig
+from jvo.tasks.pairs.pair import OPTIONAL_INPUTS, model_inputs
+from jvo.tasks.pairs.sources import online
+from jvo.tasks.pairs.sources.disk import open_folder
+from jvo.tasks.pairs.sources.recordings import open_recordings
+from jvo.tasks.pairs.sources.rooms import open_rooms
+from jvo.tasks.pairs.sources.split import Shot, Split, join, select
 from jvo.training.console import note
 from jvo.training.task import Batch
 
-
-class Pairs(NamedTuple):
-    """One row for each pair of a split, by clip, then by gap, then by frame."""
-
-    clip: Int[np.ndarray, " n"]
-    source: Int[np.ndarray, " n"]
-    target: Int[np.ndarray, " n"]
-    action: Int[np.ndarray, " n"]  # 0 where actions are not an input.
-    T_source_target: Float[np.ndarray, "n 4 4"]
+_PRELOADED_AT_ONCE = 64
 
 
 class PairData:
@@ -40,95 +34,123 @@ class PairData:
         self._preloaded = False
 
     @functools.cached_property
-    def clips(self) -> dict[str, list[Clip]]:
-        clips = make_clips(self._config)
-        for text in dict.fromkeys(text for clip in itertools.chain(*clips.values()) for text in clip.notes):
+    def splits(self) -> dict[str, Split]:
+        # Opening a simulator's sample compiles the renderer, so it comes after all that may be refused.
+        names = [name for name in ("val", "train_val", "train") if getattr(self._config.splits, name)]
+        splits = {name: _open_split(self._config, name) for name in names}
+        for text in dict.fromkeys(text for split in splits.values() for text in split.notes):
             note(text)
-        return clips
+        return splits
 
     @functools.cached_property
-    def inputs(self) -> frozenset[str]:
-        """The optional inputs that the config asks for and every clip has."""
-        config, clips = self._config, list(itertools.chain(*self.clips.values()))
-        inputs = set()
-        if config.actions and tuple(config.gaps) == (1,) and all(clip.actions is not None for clip in clips):
-            inputs.add("action")
-        flat = [clip.name for clip in clips if not clip.has_depth]
-        if config.depth and not flat:
-            inputs.add("depth")
-        elif config.model.warps and config.model.network != "matcher":
-            raise UserError("a regressor can warp only with depth as an input. Set task.model.warps=0.")
-        elif config.depth:
-            note(f"{flat[0]} has no depth, so depth is not an input, and no pairs are synthesised.")
-        if config.model.warps or (config.augment.synthetic and "depth" in inputs):
-            inputs.add("intrinsics")
-            if name := next((clip.name for clip in clips if clip.camera is None), None):
+    def available(self) -> frozenset[str]:
+        """The optional inputs that the config allows and every scene has."""
+        config, scenes = self._config, [scene for split in self.splits.values() for scene in split.scenes]
+        allowed = {**dict.fromkeys(OPTIONAL_INPUTS, True), "depth": config.depth, "action": config.actions}
+        required = model_inputs(config, available=())
+        for name in OPTIONAL_INPUTS:
+            lacking = next((scene.name for scene in scenes if name not in scene.has), None)
+            if name in required and (lacking or not allowed[name]):
+                cause = f"{lacking} lacks" if lacking else "the config turns off"
                 raise UserError(
-                    f"{name}: has no calibration. Add a calib.txt, or list it as {{path: P, fov_deg: 70}}."
+                    f"this model needs {OPTIONAL_INPUTS[name]}, which {cause}. Add that, or change the model."
                 )
-        return frozenset(inputs)
-
-    @functools.cached_property
-    def pairs(self) -> dict[str, Pairs]:
-        return {
-            split: list_pairs(clips, self._config.gaps, "action" in self.inputs)
-            for split, clips in self.clips.items()
-        }
+            if lacking and allowed[name] and name == "depth":
+                note(f"{lacking} has no depth, so depth is not an input, and no pairs are synthesised.")
+            allowed[name] &= not lacking
+        return frozenset(name for name in allowed if allowed[name])
 
     def sizes(self) -> dict[str, int]:
-        sizes = {split: len(pairs.clip) for split, pairs in self.pairs.items()}
+        sizes = {name: len(split.pairs.scene) for name, split in self.splits.items()}
         if not sizes["val"]:
             raise UserError(
                 "no pair is held out. Raise task.held_out, or list a recording with `split: val`."
             )
-        return sizes
+        _ = self.available  # It refuses data that the model cannot use.
+        return sizes | ({"train": self._config.online.pairs_per_epoch} if self._config.online else {})
 
-    def dataset(self, split: str, cursor: Cursor) -> Iterable[Batch]:
-        if split == "train" and not self._preloaded:
+    def dataset(self, name: str, cursor: Cursor) -> Iterable[Batch]:
+        if name == "train" and self._config.online:
+            unused = set(OPTIONAL_INPUTS) - self.available
+            return (
+                {k: v for k, v in b.items() if k not in unused} for b in online.stream(self._config, cursor)
+            )
+        if name == "train" and not self._preloaded:
             self._preload()
-        return batches(lambda index, _: self.load(split, index), len(self.pairs[split].clip), cursor)
+        pairs = self.splits[name].pairs
+        if not (cursor.shuffle and self._config.balanced):
+            return batches(lambda row, _: self.load(name, row), len(pairs.scene), cursor)
+        kinds = np.unique(pairs.action > 0, axis=0, return_inverse=True)[1].ravel()
+        groups = [np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1)]
+        return batches(
+            lambda _, rng: self.load(name, rng.choice(groups[rng.integers(len(groups))])), len(kinds), cursor
+        )
 
-    def load(self, split: str, index: int) -> Batch:
-        number, source, target, action, T_source_target = (column[index] for column in self.pairs[split])
-        views = [self._view(split, int(number), int(frame)) for frame in (source, target)]
-        example = make_example(views, self.clips[split][number].camera, action, self.inputs)
+    def load(self, name: str, row: int) -> Batch:
+        scene, source, target, action, collision, T_source_target = (
+            column[row] for column in self.splits[name].pairs
+        )
+        shots = [self._shot(name, int(scene), int(frame)) for frame in (source, target)]
+        example = make_example(
+            shots, self.splits[name].scenes[scene].camera, action, collision, self.available
+        )
         return {**example, "T_source_target": T_source_target}
 
-    def _view(self, split: str, clip: int, frame: int) -> View:
-        return self._cache.get((split, clip, frame), lambda: self.clips[split][clip].view(frame))
+    def _shot(self, name: str, scene: int, frame: int) -> Shot:
+        return self._cache.get((name, scene, frame), lambda: self.splits[name].scenes[scene].shot(frame))
 
     def _preload(self) -> None:
         """Fills the cache, so that a damaged file is met now and not hours into the run."""
-
-        def load_clip(split: str, number: int) -> None:
-            for frame in np.flatnonzero(self.clips[split][number].has_pose).tolist():
-                if not self._cache.full:
-                    self._view(split, number, frame)
-
         self._preloaded = True
-        jobs = [(split, number) for split, clips in self.clips.items() for number in range(len(clips))]
         with ThreadPoolExecutor(2) as pool:
-            list(pool.map(lambda job: load_clip(*job), jobs))
+            for name, split in self.splits.items():
+                rows = range(len(split.pairs.scene))
+                while rows and not self._cache.full:
+                    # Every second row first, or two threads would each load the frame that their pairs share.
+                    part, rows = rows[:_PRELOADED_AT_ONCE], rows[_PRELOADED_AT_ONCE:]
+                    list(pool.map(functools.partial(self.load, name), [*part[::2], *part[1::2]]))
 
 
-def list_pairs(clips: Iterable[Clip], gaps: Iterable[int], with_actions: bool) -> Pairs:
-    no_rows = np.zeros(0, np.int32)
-    parts = [Pairs(no_rows, no_rows, no_rows, no_rows, np.zeros((0, 4, 4), np.float32))]
-    for (number, clip), gap in itertools.product(enumerate(clips), sorted(gaps)):
-        source = np.flatnonzero(clip.has_pose[:-gap] & clip.has_pose[gap:])
-        action = clip.actions[source] if with_actions and clip.actions is not None else np.zeros_like(source)
-        T = invert(clip.T_world_camera[source]) @ clip.T_world_camera[source + gap]
-        parts.append(Pairs(np.full_like(source, number), source, source + gap, action, T.astype(np.float32)))
-    return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+def make_example(
+    shots: Sequence[Shot], camera: Camera | None, action: np.ndarray, collision: bool, inputs: Collection[str]
+) -> Batch:
+    """The model's input for a source and a target, with the optional `inputs`."""
+    optional = {
+        "depth": lambda: np.stack([shot.depth for shot in shots]),  # type: ignore[misc]
+        "intrinsics": lambda: camera.intrinsics.astype(np.float32),  # type: ignore[union-attr]
+        "action": lambda: np.asarray(action, np.int16),
+        "collision": lambda: np.asarray(collision, bool),
+    }
+    return {
+        "colour": np.stack([shot.colour for shot in shots]),
+        **{name: optional[name]() for name in inputs},
+    }
 
 
-def make_example(views: list[View], camera: Camera | None, action: int, inputs: Collection[str]) -> Batch:
-    """The model's input for a source and a target."""
-    example = {"colour": np.stack([view.colour for view in views])}
-    if "depth" in inputs:
-        example["depth"] = np.stack([view.depth for view in views])  # type: ignore[misc]
-    if "intrinsics" in inputs and camera:
-        example["intrinsics"] = camera.intrinsics.astype(np.float32)
-    if "action" in inputs:
-        example["action"] = np.asarray(action, np.int32)
-    return example
+def _open_split(config: PairsConfig, name: str) -> Split:
+    options: SplitConfig = getattr(config.splits, name)
+    if name == "train" and config.online:
+        if options != SplitConfig() or config.balanced:
+            raise UserError(
+                "task.splits.train and task.balanced do not apply to task.online. Remove one side."
+            )
+        return online.open_sample(config)
+    if config.root:
+        folder = config.root / (options.folder or name)
+        if name == "train" and not folder.exists():  # Such a data set can still be tested on.
+            return Split([], join([]), False, [f"{folder} is absent, so there is no training split."])
+        split = open_folder(config, folder)
+    elif options.folder or name == "train_val":
+        raise UserError(f"task.splits.{name} names a folder of a data set. Set task.root too.")
+    else:
+        split = open_rooms(config, name) if config.recordings is None else open_recordings(config, name)
+    by_action = dataclasses.replace(options, folder=None, limit=None) != SplitConfig() or config.balanced
+    if by_action and (scene := next((s for s in split.scenes if "action" not in s.has), None)):
+        raise UserError(f"{scene.name}: has no actions to filter or balance by. Add an actions.txt.")
+    chosen = select(split, options, config.rooms.seed)
+    if len(split.pairs.scene) and not len(chosen.pairs.scene):
+        raise UserError(f"task.splits.{name} skips every pair. Skip fewer actions.")
+    if options.limit:
+        text = f"'{name}' is cut to a uniform sample of {len(chosen.pairs.scene)} pairs."
+        return chosen._replace(notes=[*chosen.notes, text])
+    return chosen

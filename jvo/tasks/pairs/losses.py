@@ -1,18 +1,27 @@
 """The errors of an estimate, for each example: as losses and as the reported metrics."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float
 
 from jvo.geometry.rigid import Pose, full_precision, invert
-from jvo.tasks.pairs.config import LossConfig
 from jvo.tasks.pairs.cells import rigid_flow
+from jvo.tasks.pairs.config import LossConfig
 from jvo.tasks.pairs.matcher import Match
 from jvo.tasks.pairs.model import Estimate
 from jvo.tasks.pairs.motion import Motion, Vector
 from jvo.tasks.pairs.pair import Pair
 
 _Terms = dict[str, Float[Array, " b"]]
+_PENALTIES: dict[str, tuple[Callable[[Array], Array], ...]] = {  # On location, and on orientation.
+    "square": (jnp.square, jnp.square),
+    "cosine": (jnp.square, lambda angle: 2 * jnp.sin(angle / 2) ** 2),  # 1 - cos, without its rounding.
+    "huber": (optax.huber_loss, optax.huber_loss),
+    "absolute": (jnp.abs, jnp.abs),
+}
 
 
 def motion_errors(motion: Motion, estimate: Vector, label: Vector) -> _Terms:
@@ -29,15 +38,17 @@ def pose_loss(
     """The weighted loss; and its unweighted terms, each a mean over the passes, with the final errors."""
     assert pair.T_source_target is not None and pair.T_source_target.ndim == 3
     label, vectors = motion.to_vector(pair.T_source_target), jnp.stack([e.vector for e in estimates])
-    penalty = jnp.square if config.penalty == "square" else jnp.abs
+    location, orientation = _PENALTIES[config.penalty]
     terms = {
-        "translation_loss": penalty(vectors - label)[..., :3].sum(-1).mean(0),
-        "rotation_loss": penalty(motion.rotation_error(vectors, label)).sum(-1).mean(0),
+        "location_loss": location((vectors - label)[..., :3]).sum(-1).mean(0),
+        "orientation_loss": orientation(motion.rotation_error(vectors, label)).sum(-1).mean(0),
     }
     loss = (
-        config.translation_weight * terms["translation_loss"]
-        + config.rotation_weight * terms["rotation_loss"]
+        config.location_weight * terms["location_loss"]
+        + config.orientation_weight * terms["orientation_loss"]
     )
+    if config.penalty == "huber":
+        loss /= motion.size  # It is defined as a mean over the components.
     if matches := [e.match for e in estimates if e.match]:
         errors = [jax.vmap(_flow_error)(match, pair.T_source_target, pair.intrinsics) for match in matches]
         terms["flow_loss"] = jnp.stack(errors).mean(0)

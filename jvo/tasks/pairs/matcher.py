@@ -11,12 +11,12 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from jvo.geometry.rigid import Pose
 from jvo.geometry.warp import reciprocal
+from jvo.nn.correlation import correlate, offsets
 from jvo.nn.layers import Features
 from jvo.tasks.pairs import cells
 from jvo.tasks.pairs.cells import Cells, Flow, to_cells
@@ -26,7 +26,6 @@ from jvo.tasks.pairs.pair import Pair
 from jvo.tasks.pairs.views import Planes, source_view, warped_target
 
 _RADIUS = 3  # Cells searched on each side.
-_OFFSETS = np.stack(np.meshgrid(*[np.arange(-_RADIUS, _RADIUS + 1)] * 2), -1).reshape(-1, 2)
 _SHARPNESS = 12.0  # Turns cosine similarities into logits.
 _SAME_SURFACE = 0.15  # Two depths that differ by a larger share are of different things.
 
@@ -90,9 +89,9 @@ class Matcher(nn.Module):
         compared = to_cells((same := jnp.abs(ratio) < _SAME_SURFACE).astype(jnp.float32))
         depth_change = to_cells(ratio * same) * reciprocal(compared)
 
-        scores = _correlate(source.features, self._describe(target.features()))
+        scores = correlate(source.features, self._describe(target.features()), _RADIUS)
         chances = nn.softmax(_SHARPNESS * scores)
-        flow = chances @ _OFFSETS.astype(self.dtype)
+        flow = chances @ offsets(_RADIUS).astype(self.dtype)
         sizes = [jnp.log1p(100 * jnp.abs(depth_change)), jnp.log1p(100 * source.bend)]
         clues = jnp.stack([scores.max(-1), source.measured_share, seen, compared, *sizes], -1).astype(
             self.dtype
@@ -115,18 +114,3 @@ class Matcher(nn.Module):
         """A unit vector for each cell."""
         x = self.encoder(frame.astype(self.dtype))
         return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-4)
-
-
-def _correlate(source: Features, target: Features) -> Float[Array, "b rows columns offsets"]:
-    """Each source cell's dot product with the target's cells around it, in the order of `_OFFSETS`."""
-    batch, rows, columns, _ = source.shape
-    span, padded_columns = 2 * _RADIUS + 1, columns + 2 * _RADIUS
-    target = jnp.pad(target, ((0, 0), (_RADIUS, _RADIUS), (_RADIUS, _RADIUS), (0, 0)))
-    bands = []
-    for down in range(span):
-        # A whole row against a whole row is one fast product, of which only a band is wanted. Adding one
-        # to the row length shifts each row of the product by its number, and so stands the band upright.
-        products = jnp.einsum("brcf,brdf->brcd", source, target[:, down : down + rows])
-        flat = jnp.pad(products.reshape(batch, rows, -1), ((0, 0), (0, 0), (0, columns)))
-        bands.append(flat.reshape(batch, rows, columns, padded_columns + 1)[..., :span])
-    return jnp.concatenate(bands, axis=-1)

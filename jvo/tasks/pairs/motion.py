@@ -1,13 +1,16 @@
 """A motion as the network's output vector, and as the camera's `T_source_target`."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import jaxlie
+import numpy as np
 from jaxtyping import Array, Float
 
 from jvo.geometry.rigid import Pose, full_precision, invert, make_pose
+from jvo.tasks.pairs.config import PairsConfig
 
 Vector = Float[Array, "*batch size"]
 
@@ -36,7 +39,7 @@ class FullMotion:
 class PlanarMotion:
     """(x, y, z, yaw) of the robot's base, whose axes are x right, y up and -z forward."""
 
-    T_base_camera: Float[Array, "4 4"]
+    T_base_camera: Any  # (4, 4)
     size = 4
 
     @full_precision
@@ -55,3 +58,11 @@ class PlanarMotion:
 
 
 Motion = FullMotion | PlanarMotion
+
+
+def motion_of(config: PairsConfig) -> Motion:
+    return (
+        PlanarMotion(config.robot.T_base_camera.astype(np.float32))
+        if config.motion == "planar"
+        else FullMotion()
+    )

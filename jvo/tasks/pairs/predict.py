@@ -12,12 +12,13 @@ from jvo.errors import JvoError, UserError
 from jvo.files import make_output_folder, write_atomically
 from jvo.geometry.host import accumulate, make_pose, nearest_rotation
 from jvo.recordings import Recording
+from jvo.recordings.rendered.robot import ACTIONS
 from jvo.report import page
 from jvo.report.trajectories import trajectory_blocks
-from jvo.tasks.pairs.clips import fit_to_model, to_view
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.data import make_example
 from jvo.tasks.pairs.pair import OPTIONAL_INPUTS
+from jvo.tasks.pairs.sources.recordings import fit_to_model, inputs_of, to_shot
 from jvo.training.console import note
 from jvo.training.predictor import Predictor
 from jvo.training.task import Request
@@ -28,16 +29,11 @@ _FILES = ("trajectory.txt", "report.html")
 
 
 def predict_files(config: PairsConfig, predictor: Predictor, request: Request) -> list[Path]:
-    """Writes into `request.out` or, for several inputs, into a folder there for each."""
+    if request.show or request.live:
+        raise UserError("live input and --show are for sequence models. Give a pair model a recording.")
     inputs = predictor.model_state["inputs"]
     recordings = [_prepare(request.open_recording(path), config, inputs) for path in request.inputs]
-    folders = [request.out]
-    if len(recordings) > 1:
-        names = [path.resolve().name for path in request.inputs]
-        folders = [
-            request.out / (f"{i}-{name}" if len(set(names)) < len(names) else name)
-            for i, name in enumerate(names)
-        ]
+    folders = request.folders()
     for folder in folders:
         make_output_folder(folder, _FILES)
     for recording, folder in zip(recordings, folders, strict=True):
@@ -54,12 +50,7 @@ def predict_files(config: PairsConfig, predictor: Predictor, request: Request) -
 
 
 def _prepare(recording: Recording, config: PairsConfig, inputs: Collection[str]) -> Recording:
-    has = {
-        "depth": recording.has_depth,
-        "intrinsics": recording.camera,
-        "action": recording.actions is not None,
-    }
-    if missing := [OPTIONAL_INPUTS[name] for name in inputs if not has[name]]:
+    if missing := [OPTIONAL_INPUTS[name] for name in inputs if name not in inputs_of(recording)]:
         raise UserError(
             f"{recording.path}: this run's model needs {' and '.join(missing)}. Add that, or retrain."
         )
@@ -74,10 +65,12 @@ def _motions(
     predictor: Predictor, recording: Recording, inputs: Collection[str]
 ) -> Iterator[Float[np.ndarray, "4 4"]]:
     """The motion from each frame to the next. Only one batch of frames is held at a time."""
+    if recording.actions is not None:
+        inputs = {*inputs, "action"}  # Averaging asks for it even of a model that does not.
     actions = itertools.repeat(0) if recording.actions is None else recording.actions
-    views = itertools.pairwise(map(to_view, recording.frames()))
+    steps = zip(itertools.pairwise(map(to_shot, recording.frames())), actions, strict=False)
     examples = (
-        make_example(list(two), recording.camera, a, inputs) for two, a in zip(views, actions, strict=False)
+        make_example(shots, recording.camera, np.eye(ACTIONS)[a], False, inputs) for shots, a in steps
     )
     while group := list(itertools.islice(examples, _BATCH_SIZE)):
         padded = group + group[-1:] * (_BATCH_SIZE - len(group))  # One shape, so one compilation.

@@ -3,50 +3,65 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jvo.nn.layers import Features, GroupNorm, conv, dense
+from jvo.nn.regnet import RegNetY
 from jvo.nn.resnet import ResNet
-from jvo.recordings.rendered.robot import ACTIONS
 from jvo.tasks.pairs.config import ModelConfig
+from jvo.tasks.pairs.pair import Pair
 
 
 class SmallCnn(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, x: Features) -> Features:
+    def __call__(self, x: Features, training: bool) -> list[Features]:
         for index, (factor, size) in enumerate([(1, 5), (2, 3), (2, 3)]):
             x = nn.gelu(conv(factor * self.width, size, 2, use_bias=True, name=f"conv{index}")(x))
-        return x
+        return [x]
 
 
 class Regressor(nn.Module):
-    """An encoder, a compression to a few channels, and linear layers that each also get the action."""
+    """An encoder, a compression to a few channels, and linear layers that also get the embeddings."""
 
     config: ModelConfig
     outputs: int
 
     @nn.compact
-    def __call__(
-        self, frames: Features, action: Int[Array, " b"] | None, training: bool
-    ) -> Float[Array, "b outputs"]:
+    def __call__(self, frames: Features, pair: Pair, training: bool) -> Float[Array, "b outputs"]:
         config = self.config
-        if config.network == "cnn":
-            x = SmallCnn(config.width, name="encoder")(frames)
-        else:
-            x = ResNet(width=config.width, groups=config.groups, name="encoder")(frames)
-        x = nn.relu(GroupNorm(1, name="compression_norm")(conv(config.compression, 3, name="compression")(x)))
+        x = self._encoder()(frames, training)[-1]
+        if config.compression:
+            x = nn.relu(
+                GroupNorm(1, name="compression_1")(conv(config.compression, 3, name="compression_0")(x))
+            )
         x = x.transpose(0, 3, 1, 2).reshape(len(x), -1)  # Channels first, as the published weights expect.
         embeddings = []
-        if action is not None and config.action_embedding:
-            table = self.param(
-                "action_embedding", nn.initializers.normal(1), (ACTIONS, config.action_embedding)
+        if config.collision_embedding and pair.collision is not None:
+            embeddings.append(
+                self._embed(
+                    "collision", nn.one_hot(pair.collision.astype(int), 2), config.collision_embedding
+                )
             )
-            # The paper's table keeps its random values: it only has to tell the actions apart.
-            embeddings.append(jax.lax.stop_gradient(table)[action])
+        if config.action_embedding and pair.action is not None:
+            embeddings.append(self._embed("action", pair.action, config.action_embedding))
         for index, features in enumerate((*config.hidden, self.outputs)):
-            x = nn.Dropout(config.dropout, deterministic=not training)(nn.relu(x))
-            x = jnp.concatenate([*embeddings, x], axis=-1)
-            x = dense(x.shape[-1], features, name=f"linear{index}")(x)
+            x = nn.Dropout(config.dropout, deterministic=not training)(nn.relu(x) if index else x)
+            if index == 0 or config.embed_into == "all":
+                x = jnp.concatenate([*embeddings, x], axis=-1)
+            x = dense(x.shape[-1], features, name=f"fc_{index}_1")(x)
         return x.astype(jnp.float32)
+
+    def _encoder(self) -> nn.Module:
+        config = self.config
+        if config.network == "cnn":
+            return SmallCnn(config.width, name="encoder")
+        if config.network == "regnety_016":
+            return RegNetY(name="encoder")
+        return ResNet(int(config.network.removeprefix("resnet")), config.width, config.groups, name="encoder")
+
+    def _embed(self, name: str, counts: Float[Array, "b kinds"], size: int) -> Float[Array, "b size"]:
+        """The sum of a row for each thing counted. As in the paper, the table keeps its random values."""
+        table = self.param(f"{name}_embedding", nn.initializers.normal(1), (counts.shape[-1], size))
+        return counts.astype(table.dtype) @ jax.lax.stop_gradient(table)

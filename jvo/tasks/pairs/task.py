@@ -1,106 +1,82 @@
-"""Joins the data, the model and the loss into the trainer's record.
-
-The model state holds constants only, so that a checkpoint is all that prediction needs:
-
-- `inputs`: a key for each optional input that the model takes;
-- `means`: the training split's `mean_motion` and, with actions, its `action_mean`;
-- `T_base_camera`, for planar motion.
-"""
+"""Joins the data, the model and the scores into the trainer's record."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from jvo.config import build, to_plain
-from jvo.geometry.rigid import Pose
-from jvo.tasks.pairs.augment import augment
+from jvo.nn.pretrained import load_backbone
+from jvo.tasks.pairs import network
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.data import PairData
-from jvo.tasks.pairs.losses import pose_loss
 from jvo.tasks.pairs.metrics import mean_motions, score
-from jvo.tasks.pairs.model import PairModel
-from jvo.tasks.pairs.motion import FullMotion, Motion, PlanarMotion
-from jvo.tasks.pairs.pair import Pair, to_pair
+from jvo.tasks.pairs.motion import motion_of
+from jvo.tasks.pairs.navigation import navigate
+from jvo.tasks.pairs.original.weights import import_weights
+from jvo.tasks.pairs.pair import model_inputs
 from jvo.tasks.pairs.predict import predict_files
 from jvo.training.predictor import Predictor
-from jvo.training.task import Aux, Batch, Context, ModelState, Outputs, Params, Results, Task
+from jvo.training.task import Batch, ModelState, Outputs, Params, Results, Task
+
+_Means = Callable[[], dict[str, np.ndarray]]
 
 
 def make_task(config: PairsConfig) -> Task:
     config = build(PairsConfig, to_plain(config), key="task")
     data = PairData(config)
+
+    @functools.cache
+    def means() -> dict[str, np.ndarray]:
+        with jax.ensure_compile_time_eval():  # `init` asks for them while it is traced.
+            return mean_motions(motion_of(config), data.splits["train"].pairs, "action" in data.available)
+
+    def init(key: Array, batch: Batch) -> tuple[Params, ModelState]:
+        inputs = model_inputs(config, data.available)
+        return network.init(
+            config, key, inputs, means()["action_mean" if "action" in inputs else "mean_motion"]
+        )
+
     return Task(
-        init=functools.partial(_init, config, data),
-        loss=functools.partial(_loss, config),
-        predict=functools.partial(_predict, config),
+        init=init,
+        loss=functools.partial(network.loss, config),
+        predict=functools.partial(network.predict, config),
         splits=data.sizes,
         dataset=data.dataset,
-        evaluate=functools.partial(_evaluate, data),
+        evaluate=functools.partial(_evaluate, config, data, means),
         predict_files=functools.partial(predict_files, config),
+        load_pretrained=functools.partial(_load_pretrained, config),
+        import_weights=functools.partial(import_weights, config),
         config={"name": "pairs", **to_plain(config)},
     )
 
 
-def _init(config: PairsConfig, data: PairData, key: Array, batch: Batch) -> tuple[Params, ModelState]:
-    state: dict[str, Any] = {"inputs": dict.fromkeys(data.inputs, np.int32(1))}
-    if config.motion == "planar":
-        state["T_base_camera"] = config.robot.T_base_camera.astype(np.float32)
-    with jax.ensure_compile_time_eval():
-        state["means"] = mean_motions(_motion(state), data.pairs["train"])
-    if "action" not in data.inputs:
-        del state["means"]["action_mean"]
-    state = jax.tree.map(jnp.asarray, state)
-    pair, model = to_pair(batch, data.inputs), PairModel(config.model, _motion(state))
-    return model.init(key, pair, _expected(config, state, pair), training=False)["params"], state
-
-
-def _loss(
-    config: PairsConfig, params: Params, state: ModelState, batch: Batch, context: Context
-) -> tuple[Float[Array, " b"], Aux]:
-    motion = _motion(state)
-    pair = to_pair(batch, state["inputs"])._replace(T_source_target=batch["T_source_target"])
-    if context.training:
-        change = functools.partial(augment, config=config.augment, motion=motion)
-        pair = jax.vmap(change)(context.keys, pair, _expected(config, state, pair))
-    estimates: Any = PairModel(config.model, motion, context.dtype).apply(
-        {"params": params},
-        pair._replace(T_source_target=None),
-        _expected(config, state, pair),
-        context.training,
-        rngs={"dropout": context.key},
+def _evaluate(config: PairsConfig, data: PairData, means: _Means, predictor: Predictor, name: str) -> Results:
+    if name == "train" and config.online:  # A stream has no table of labels to score baselines on.
+        return Results()
+    split, estimates = data.splits[name], predictor.collect(name, _keep_motion)
+    results = score(motion_of(config), split, estimates, means(), per_action=config.metrics_per_action)
+    if not (config.navigation_episodes and name == "val"):
+        return results
+    driven = navigate(config, predictor)
+    return Results(
+        {**results.metrics, **driven.metrics}, {**results.baselines, **driven.baselines}, results.pictures
     )
-    losses, terms = pose_loss(config.loss, motion, estimates, pair)
-    return losses, Aux(state, terms)
-
-
-def _predict(config: PairsConfig, params: Params, state: ModelState, batch: Batch, key: Array) -> Outputs:
-    motion, pair = _motion(state), to_pair(batch, state["inputs"])
-    estimates: Any = PairModel(config.model, motion).apply(
-        {"params": params}, pair, _expected(config, state, pair), False
-    )
-    return {"motion": estimates[-1].vector, "T_source_target": motion.to_pose(estimates[-1].vector)}
-
-
-def _evaluate(data: PairData, predictor: Predictor, split: str) -> Results:
-    state = jax.device_get(predictor.model_state)
-    return score(_motion(state), data, split, predictor.collect(split, _keep_motion), state["means"])
 
 
 def _keep_motion(batch: Batch, outputs: Outputs) -> Array:
     return outputs["motion"]
 
 
-def _motion(state: ModelState) -> Motion:
-    return PlanarMotion(state["T_base_camera"]) if "T_base_camera" in state else FullMotion()
-
-
-def _expected(config: PairsConfig, state: ModelState, pair: Pair) -> Pose:
-    """The best guess before looking at the frames. Swapped pairs make the mean motion zero."""
-    if pair.action is not None:
-        return _motion(state).to_pose(state["means"]["action_mean"][pair.action])
-    mean = state["means"]["mean_motion"] * (1 - 2 * config.augment.swap)
-    return jnp.broadcast_to(_motion(state).to_pose(mean), (len(pair.colour), 4, 4))
+def _load_pretrained(config: PairsConfig, params: Params, state: ModelState) -> tuple[Params, ModelState]:
+    if not config.model.pretrained:
+        return params, state
+    variables = {
+        "params": params["regressor"]["encoder"],
+        "batch_stats": state["batch_stats"]["regressor"]["encoder"],
+    }
+    loaded = load_backbone(config.model.pretrained, variables)
+    params = {"regressor": params["regressor"] | {"encoder": loaded["params"]}}
+    return params, state | {"batch_stats": {"regressor": {"encoder": loaded["batch_stats"]}}}

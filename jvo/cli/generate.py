@@ -1,0 +1,26 @@
+"""`jvo generate`."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def add(flag: str, kind: type, help: str, **options: object) -> None:
+        parser.add_argument(flag, type=kind, help=help, default=argparse.SUPPRESS, **options)  # type: ignore[arg-type]
+
+    add("--out", Path, "the data set's folder, to give as task.root", required=True, metavar="DIR")
+    add("--layout", str, "resized (320x180 PNG, the default) or full (640x360 JPEG and .npy)", metavar="NAME")
+    add("--train-rooms", int, "default: 20", metavar="N")
+    add("--val-rooms", int, "default: 4", metavar="N")
+    add("--episodes", int, "shortest paths in each room (default: 10)", metavar="N")
+    add("--share", float, "of an episode's steps that start a pair (default: 0.2)", metavar="F")
+    add("--window", int, "the most actions in a pair (default: 1)", metavar="N")
+    add("--seed", int, "default: 0", metavar="N")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from jvo.tasks.pairs import generate
+
+    options = vars(arguments)
+    out = options.pop("out")
+    print(f"{generate(out, **options)} pairs written to {out}")

@@ -1,0 +1,71 @@
+"""An endless stream from a simulator, through a shuffle buffer, that can start at any cursor."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+import jax
+import numpy as np
+
+from jvo.data.cursor import Cursor
+from jvo.data.pipeline import Example
+from jvo.errors import UserError
+
+_DRAWS_AT_ONCE = 4096
+
+
+def shuffled_stream(
+    episode: Callable[[np.random.Generator], Iterable[Example]],
+    per_episode: int,
+    buffer_size: int,
+    cursor: Cursor,
+) -> Iterator[Example]:
+    """Batches of examples, `per_episode` from each call. Each new one displaces a random one, which goes out.
+
+    Episodes and draws are functions of the seed, the host and their number. So the buffer's content at any
+    cursor can be worked out, and only that is made again. Each host has a stream of its own.
+    """
+    share = cursor.batch_size // cursor.hosts
+
+    @functools.lru_cache(maxsize=1)
+    def chunk(number: int) -> list[Example]:
+        rng, examples = np.random.default_rng([cursor.seed, cursor.host, 0, number]), list[Example]()
+        while (missing := per_episode - len(examples)) > 0:  # A short episode is topped up by another.
+            if not (more := list(itertools.islice(episode(rng), missing))):
+                raise UserError("the simulator gave an episode with no examples. Make it give at least one.")
+            examples += more
+        return examples
+
+    def made(index: int) -> Example:
+        return chunk(index // per_episode)[index % per_episode]
+
+    @functools.lru_cache(maxsize=1)
+    def slots(block: int) -> np.ndarray:
+        return np.random.default_rng([cursor.seed, cursor.host, 1, block]).integers(
+            buffer_size, size=_DRAWS_AT_ONCE
+        )
+
+    def slot_at(time: int) -> int:
+        return slots(time // _DRAWS_AT_ONCE)[time % _DRAWS_AT_ONCE]
+
+    def shuffled(start: int) -> Iterator[Example]:
+        held = _held_at(start, buffer_size, slot_at)
+        buffer = {slot: made(held[slot]) for slot in sorted(held, key=held.__getitem__)}
+        for time in itertools.count(start):
+            yield buffer[slot := slot_at(time)]
+            buffer[slot] = made(buffer_size + time)
+
+    first = cursor.first_batch * share
+    examples = shuffled(first) if cursor.shuffle else map(made, itertools.count(first))
+    while True:
+        yield jax.tree.map(lambda *rows: np.stack(rows), *itertools.islice(examples, share))
+
+
+def _held_at(start: int, buffer_size: int, slot_at: Callable[[int], int]) -> dict[int, int]:
+    """The index of the example in each slot: the last that was put there, or else the one it started with."""
+    held: dict[int, int] = {}
+    for time in reversed(range(start)):
+        held.setdefault(slot_at(time), buffer_size + time)
+        if len(held) == buffer_size:
+            break
+    return {slot: held.get(slot, slot) for slot in range(buffer_size)}
