@@ -14,6 +14,7 @@ from jvo.recordings.calibration.rig import Rig
 
 # A wide lens could fill a far wider pinhole image, but the middle, where it is sharpest, would shrink.
 _ZOOMS = np.geomspace(0.8, 4.0, 162)
+_MAX_EMPTY_SHARE = 0.02  # Filling the last slivers of a pincushion lens's view would crop a tenth of it.
 _MAX_TURN_DEG = 30
 
 
@@ -70,11 +71,11 @@ def make_views(rig: Rig, *, stereo: bool) -> tuple[View, View]:
     views = View(rig.left, pinhole, R_left), View(right, pinhole, R_right)
     if not any(view.changes_pixels for view in views):
         return views
-    # The widest image with no empty border, whose edge a tracker would take for a feature.
+    # The widest view with no empty border or, once that means cropping, with little of one.
     for zoom in _ZOOMS.tolist():
         zoomed = dataclasses.replace(pinhole, fx=zoom * pinhole.fx, fy=zoom * pinhole.fy)
         views = View(rig.left, zoomed, R_left), View(right, zoomed, R_right)
-        if all(map(_is_filled, views)):
+        if all(_empty_share(view) <= (_MAX_EMPTY_SHARE if zoom >= 1 else 0) for view in views):
             return views
     raise UserError(
         f"{rig.origin}: no undistorted view fits inside the images. Check the distortion coefficients and, "
@@ -97,18 +98,15 @@ def _rectifying_rotation(T_right_left: Float[np.ndarray, "4 4"], origin: str) ->
     return np.column_stack([x, y, np.cross(x, y)])
 
 
-def _is_filled(view: View) -> bool:
-    """Whether the whole border of the pinhole image comes from inside the raw one."""
-    pinhole, raw = view.pinhole, view.raw
-    along, ends = np.linspace(0, 1, 33), (0.0, 1.0)
-    border = np.array([point for a in along for end in ends for point in ((a, end), (end, a))])
-    xy = (border * (pinhole.width - 1, pinhole.height - 1) - pinhole.intrinsics[2:]) / pinhole.intrinsics[:2]
-    rays = np.column_stack([xy, np.ones(len(xy))]) @ view.R_raw_pinhole.T
-    if (rays[:, 2] <= 0).any():
-        return False
+def _empty_share(view: View) -> float:
+    """How much of the pinhole image has no source inside the raw one, on a grid that reaches its edges."""
+    pinhole, raw, along = view.pinhole, view.raw, np.linspace(0, 1, 65)
+    grid = np.stack(np.meshgrid(along * (pinhole.width - 1), along * (pinhole.height - 1), 1.0), axis=-1)
+    rays = grid[:, :, 0] @ (view.R_raw_pinhole @ np.linalg.inv(pinhole.matrix)).T
     with np.errstate(all="ignore"):
         pixels, inner = raw.project(rays), raw.project(rays * (0.99, 0.99, 1.0))
     # Past the field that was calibrated, a polynomial turns back into the image.
-    outwards = ((pixels - inner) * rays[:, :2]).sum(axis=1) >= 0
-    inside = (pixels >= -0.5) & (pixels <= (raw.width - 0.5, raw.height - 0.5))
-    return bool(outwards.all() and inside.all())
+    outwards = ((pixels - inner) * rays[..., :2]).sum(axis=-1) >= 0
+    inside = ((pixels >= -0.5) & (pixels <= (raw.width - 0.5, raw.height - 0.5))).all(axis=-1)
+    empty = ~(inside & outwards & (rays[..., 2] > 0))
+    return float(np.trapezoid(np.trapezoid(empty.astype(float), along), along))

@@ -46,8 +46,10 @@ def test_a_lens_is_undone_up_to_the_border(tmp_path, lens):
     frame, (image, depth) = recording.frame(0), view(recording.camera, T_WORLD_LEFT)
     assert recording.camera.model == "pinhole"
     assert 0.8 <= recording.camera.fx / lens.fx < 1.15
-    assert np.abs(frame.image[..., 0] - image.astype(int)).max() < 8
-    np.testing.assert_allclose(frame.depth, depth, rtol=0.003)
+    filled = frame.depth > 0
+    assert filled.mean() > (0.97 if recording.camera.fx > lens.fx else 0.9999)
+    assert np.abs(frame.image[..., 0] - image.astype(int))[filled].max() < 8
+    np.testing.assert_allclose(frame.depth[filled], depth[filled], rtol=0.003)
 
 
 @pytest.mark.parametrize("lens", [PINHOLE, LENSES[0], LENSES[4]])
@@ -61,7 +63,7 @@ def test_a_pair_is_rectified_and_depth_and_truth_turn_with_it(tmp_path, lens, T_
     image, depth = view(recording.camera, T)
     assert difference(frame.image, image) < 0.7
     assert difference(frame.right, view(recording.camera, T @ pose(recording.baseline))[0]) < 0.7
-    np.testing.assert_allclose(frame.depth, depth, rtol=0.003)
+    assert (np.abs(frame.depth / depth - 1) < 0.003).mean() > 0.97
     if not T_left_right[1:3, 3].any():  # The left camera turns only if the baseline is off its x axis.
         np.testing.assert_allclose(T, T_WORLD_LEFT, atol=1e-12)
 

@@ -24,7 +24,7 @@ from jvo.trajectory.poses import rigid_poses
 from jvo.trajectory.table import read_table
 
 DEPTH_CAMERA = Camera(fx=585.0, fy=585.0, cx=320.0, cy=240.0, width=640, height=480)  # As published.
-# Fitted so that depth edges fall on colour edges, with no use of the poses: experiments/registration.py.
+# Fitted so that depth edges fall on colour edges, with no poses: experiments/kinect_calibration.py.
 COLOUR_CAMERA = Camera(fx=528.0, fy=528.0, cx=320.0, cy=239.0, width=640, height=480)
 COLOUR_OFFSET = 0.022  # Metres to the right of the depth camera.
 _UNITS_PER_METRE = 1000.0
