@@ -46,7 +46,13 @@ def _describe(path: Path | None, arguments: argparse.Namespace) -> _Rows:
         from jvo.training.run_folder import describe_run
 
         return describe_run(path)
-    return _describe_trajectory(read_trajectory(path / "trajectory.txt" if path.is_dir() else path))
+    try:
+        return _describe_trajectory(read_trajectory(path / "trajectory.txt" if path.is_dir() else path))
+    except UserError as error:
+        raise UserError(
+            f"{error} (It was read as a trajectory. For a recording give its folder, with any calibration "
+            "after --calib.)"
+        ) from error
 
 
 def _is_recording(path: Path) -> bool:

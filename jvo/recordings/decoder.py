@@ -1,10 +1,12 @@
 """From a source's stored images to checked, 8-bit, rectified ones and depth in metres."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 
 from jvo.errors import UserError
+from jvo.recordings.images import ImageFiles
 from jvo.recordings.pixels import to_bytes, to_metres
 from jvo.recordings.rectify import View
 from jvo.recordings.source import Source, Stream
@@ -50,6 +52,24 @@ class Decoder:
             )
         depth = to_metres(stored[..., 0], self._units_per_metre(stored, name))
         return self.left_view.depth(depth) if self.left_view else depth
+
+    def mask(self, path: Path) -> np.ndarray:
+        """255 where a picture drawn over the raw images is bright or transparent, and otherwise 0."""
+        stored = ImageFiles(path.parent, [path.name]).read(0)
+        assert stored is not None
+        if stored.shape[1::-1] != self.size:
+            raise UserError(
+                f"{path}: is {stored.shape[1]}x{stored.shape[0]}, but the images are {self.size[0]}x"
+                f"{self.size[1]}. Draw the mask over one of them."
+            )
+        brightness = stored[..., :3].max(axis=-1)
+        keep = brightness > brightness.max() / 2  # Labels of 0 and 1 work too.
+        if stored.shape[2] == 4:
+            keep |= stored[..., 3] < stored[..., 3].max() / 2
+        if not keep.any():
+            raise UserError(f"{path}: hides the whole image. Make it white where the scene is.")
+        mask = keep * np.uint8(255)
+        return (self.left_view.image(mask) == 255) * np.uint8(255) if self.left_view else mask
 
     def _picture(self, stream: Stream, view: View | None, index: int, channels: int) -> np.ndarray:
         stored = stream.read(index, grey=channels == 1)

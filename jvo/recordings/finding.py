@@ -34,11 +34,9 @@ def find_source(path: Path, choices: Choices, *, calibrated: bool) -> Source:
     folder = Folder(path)
     layout = _layout_of(folder)
     whole = _enclosing_recording(path) if layout in (plain, None) else None
-    if whole and (layout is None or (whole[1] is not plain and not calibrated)):
-        raise UserError(
-            f"{path}: is only a part of the recording {whole[0]}, which has its times and calibration. Give "
-            "that folder instead."
-        )
+    stands_alone = calibrated or (whole and whole[1] is plain and path.absolute().name.lower() != "depth")
+    if whole and (layout is None or not stands_alone):
+        raise UserError(f"{path}: is only a part of the recording {whole[0]}. Give that folder instead.")
     if layout is None:
         inner = _only_recording_inside(folder)
         return _noting(find_source(inner, choices, calibrated=calibrated), f"the recording is {inner}.")
@@ -76,12 +74,14 @@ def _enclosing_recording(path: Path) -> tuple[Path, ModuleType] | None:
     except UserError:
         return None
     if layout := next((known for known in (kitti, tum, tartanair) if known.recognises(parent)), None):
-        has_more = layout is not kitti or parent.find("calib.txt", "times.txt")
-        if has_more and (name in ("rgb", "depth") or name.startswith(("image_", "depth_"))):
+        is_whole = layout is not kitti or parent.find("calib.txt", "times.txt")
+        if is_whole and (name in ("rgb", "depth") or name.startswith(("image_", "depth_"))):
             return parent.path, layout
-    others = parent.find(*(extra for extra in ("depth", "right", "calib.txt", "times.txt") if extra != name))
-    is_part = name in (*plain.IMAGE_FOLDERS, "depth", "right") and parent.find(*plain.IMAGE_FOLDERS)
-    return (parent.path, plain) if others and is_part else None
+    if name in plain.IMAGE_FOLDERS:
+        has_more = parent.find("depth", "right", "calib.txt", "times.txt")
+    else:
+        has_more = parent.find(*plain.IMAGE_FOLDERS) if name in ("depth", "right") else None
+    return (parent.path, plain) if has_more else None
 
 
 def _only_recording_inside(top: Folder) -> Path:

@@ -125,7 +125,9 @@ def _decode_png(data: bytes) -> np.ndarray:
     if frame.format.name not in _PNG_PIXELS:  # A palette, or one bit a pixel.
         frame = frame.reformat(format="rgb24" if frame.format.has_palette else "gray")
     dtype, channels = _PNG_PIXELS[frame.format.name]
-    rows = np.frombuffer(frame.planes[0], dtype).reshape(frame.height, -1)  # Padded at their ends.
+    rows = np.frombuffer(memoryview(frame.planes[0]), dtype).reshape(
+        frame.height, -1
+    )  # Padded at their ends.
     pixels = rows[:, : frame.width * channels].reshape(frame.height, frame.width, channels)
     return (pixels[..., :1] if channels == 2 else pixels).astype(dtype.lstrip(">"), order="C")
 

@@ -135,6 +135,10 @@ class Recording:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def read_mask(self, path: Path | str) -> Bool[np.ndarray, "height width"]:
+        """Where the delivered frames may be used, from a picture of a raw frame that is black elsewhere."""
+        return self._resize(self._decoder.mask(Path(path)), cv2.INTER_NEAREST_EXACT) > 0
+
     def _resize_image(self, image: np.ndarray) -> np.ndarray:
         shrinks = self.size[0] <= image.shape[1] and self.size[1] <= image.shape[0]
         image = self._resize(image, cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)

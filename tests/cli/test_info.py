@@ -79,6 +79,8 @@ def test_bad_input_gives_one_line_and_status_2(jvo, folder):
     save(folder / "images/000002.png", "damaged")
     for arguments, words in [
         ([folder], "000002.png: cannot be decoded"),
+        ([folder / "depth"], f"part of the recording {folder}."),
+        ([folder / "times.txt"], "It was read as a trajectory"),
         ([folder / "absent"], "does not exist"),
         ([folder / "images/000000.png"], "Give its folder"),
         ([folder / "groundtruth.txt", "--stride", 2], "--stride is for a recording"),

@@ -85,6 +85,26 @@ def test_a_baseline_in_millimetres_is_doubted(tmp_path):
     assert "--baseline" in open_recording(write(tmp_path, PINHOLE, PINHOLE, pose(120))).notes[0]
 
 
+@pytest.mark.parametrize("style", ["white", "labels", "transparent"])
+def test_a_mask_drawn_on_a_raw_image_covers_the_same_things_in_the_frames(tmp_path, refusal, style):
+    keep = np.ones((120, 160), np.uint8)
+    keep[80:, :50] = 0
+    save(write(tmp_path, LENSES[0]) / "images/0.png", 200 * keep)
+    drawn = {
+        "white": 255 * keep,
+        "labels": keep,
+        "transparent": (1 - keep)[..., None] * np.uint8([0, 0, 0, 255]),
+    }
+    recording = open_recording(tmp_path).resized(80, 60)
+    mask, image = (
+        recording.read_mask(save(tmp_path / "mask.png", drawn[style])),
+        recording.frame(0).image[..., 0],
+    )
+    assert mask[image == 200].all() and not mask[image == 0].any()
+    assert "is 50x120" in refusal(recording.read_mask, save(tmp_path / "mask.png", keep[:, :50]))
+    assert "whole image" in refusal(recording.read_mask, save(tmp_path / "mask.png", 0 * keep))
+
+
 def test_absurd_distortion_is_refused(tmp_path, refusal):
     save(write(tmp_path, PINHOLE) / "calib.txt", "130 128 82 58 160 120 0 0")
     assert "Check the distortion" in refusal(open_recording, tmp_path)
