@@ -119,7 +119,7 @@ def _wanted(problems: Sequence[Any], options: Sequence[Any]) -> str:
     plain = [problem["msg"] for problem in problems if problem["type"] != "predicate_failed"]
     wants = [re.sub(r"^\w+ should (be )?|valid |, (unable|got) .*", "", message) for message in plain]
     rules = [rule for option in options for rule in getattr(option, "__metadata__", ())]
-    if described := [rule.func.__doc__ for rule in rules if isinstance(rule, Predicate)]:
+    if described := [str(rule.func.__doc__) for rule in rules if isinstance(rule, Predicate)]:
         wants = [*(want for want in wants if want != "a string"), *described]
     return " or ".join(dict.fromkeys(wants)).replace("a integer", "an integer")
 

@@ -1,6 +1,7 @@
 """`jvo test`."""
 
 import argparse
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,9 +49,8 @@ def run(arguments: argparse.Namespace) -> None:
         folders = {
             step: arguments.out / (str(step) if len(steps) > 1 else "") for step in steps if arguments.out
         }
-        devices.on_leader(
-            lambda: [make_output_folder(folder, [run_folder.RESULTS]) for folder in folders.values()]
-        )
+        for folder in folders.values():
+            devices.on_leader(functools.partial(make_output_folder, folder, [run_folder.RESULTS]))
         for step in steps:
             results = load_predictor(task, config, step).evaluate(arguments.split)
             if not devices.is_leader():

@@ -1,6 +1,13 @@
 """Deterministic input for the trainer, on tf.data. TensorFlow is imported when a dataset is first built."""
 
+from typing import TYPE_CHECKING
+
 from jvo.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from jvo.data.cursor import Cursor
+    from jvo.data.pipeline import batches
+    from jvo.data.stream import shuffled_stream
 
 __all__ = ["Cursor", "batches", "shuffled_stream"]
 __getattr__ = lazy_exports(

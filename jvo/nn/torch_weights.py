@@ -57,7 +57,7 @@ def convert(
 
     Every tensor must be used, or match a pattern in `unused`. The error names each key that does not fit.
     """
-    leaves, used, missing, misshapen = [], set(), [], []
+    leaves, used, missing, misshapen = [], set[str](), [], []
     for path, leaf in leaves_by_path(template).items():
         keys, combine = found if isinstance(found := source_of(path), Source) else ((found,), to_flax_layout)
         used.update(keys)
@@ -65,7 +65,7 @@ def convert(
         if absent:
             continue
         try:
-            value = np.asarray(combine(*map(tensors.get, keys)), leaf.dtype)
+            value = np.asarray(combine(*(tensors[key] for key in keys)), leaf.dtype)
         except (ValueError, IndexError):
             value = None
         if value is None or value.shape != leaf.shape:

@@ -1,6 +1,11 @@
 """The research systems that share the trainer, and the way from a config file or a run folder to one."""
 
+from typing import TYPE_CHECKING
+
 from jvo.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from jvo.tasks.loading import load_experiment, load_run
 
 __all__ = ["load_experiment", "load_run"]
 __getattr__ = lazy_exports(__name__, {"loading": ["load_experiment", "load_run"]})

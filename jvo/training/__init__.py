@@ -1,6 +1,18 @@
 """One trainer for every task, on any number of devices and hosts."""
 
+from typing import TYPE_CHECKING
+
 from jvo.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from jvo.training.callbacks import Callback, EvaluationEvent, StepEvent
+    from jvo.training.config import OptimizerConfig, RunConfig, TrainConfig
+    from jvo.training.importing import import_run
+    from jvo.training.loop import DivergedError
+    from jvo.training.predictor import Predictor
+    from jvo.training.task import Aux, Context, Request, Results, Task
+    from jvo.training.trainer import load_predictor, train
+    from jvo.training.worker import StallError
 
 __all__ = [
     "Aux",

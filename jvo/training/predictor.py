@@ -86,7 +86,9 @@ class Predictor:
         ):
             for first in range(0, size, batch_size):
                 batch = next_batch(f"input for the evaluation of '{split}'")
-                call = prepare(self.params, self.model_state, batch, np.int32([self.step, first, size]))
+                call = prepare(
+                    self.params, self.model_state, batch, np.array([self.step, first, size], np.int32)
+                )
                 parts.append(worker.run(f"the evaluation of '{split}'", functools.partial(_to_host, call)))
         return jax.tree.map(lambda *columns: np.concatenate(columns)[:size], *parts)
 

@@ -79,10 +79,11 @@ def follow(episode: Episode, robot: Robot, T_world_base: Float[np.ndarray, "4 4"
 
 
 def _spread(cost_per_metre: Float[np.ndarray, "x z"], goal: int) -> Float[np.ndarray, "x z"]:
-    nodes = np.arange(cost_per_metre.size).reshape(cost_per_metre.shape)
+    rows, columns = cost_per_metre.shape
+    nodes = np.arange(rows * columns).reshape(rows, columns)
     padded, edges = np.pad(nodes, 2, constant_values=-1), []
     for across, along in _MOVES:
-        ends = padded[2 + across :, 2 + along :][: nodes.shape[0], : nodes.shape[1]]
+        ends = padded[2 + across :, 2 + along :][:rows, :columns]
         a, b = nodes[ends >= 0], ends[ends >= 0]
         costs = _CELL * math.hypot(across, along) * (cost_per_metre.flat[a] + cost_per_metre.flat[b]) / 2
         edges.append((costs, a, b))

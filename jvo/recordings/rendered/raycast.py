@@ -24,7 +24,7 @@ def render(
     has_ray = jnp.isfinite(rays[..., 0])
     rays = jnp.where(has_ray[..., None], rays, 1.0)
     origin = T_world_camera[:3, 3]
-    x, y, z = (sum(T_world_camera[row, k] * rays[..., k] for k in range(3)) for row in range(3))
+    x, y, z = (a * rays[..., 0] + b * rays[..., 1] + c * rays[..., 2] for a, b, c in T_world_camera[:3, :3])
 
     def nearer(found: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], None]:
         enter, leave = _intersect(*_in_box(room, index, origin, (x, y, z)), room.half_sizes[index])

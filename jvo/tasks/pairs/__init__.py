@@ -1,6 +1,27 @@
 """Frame-pair odometry: a network estimates the camera's motion between two frames."""
 
+from typing import TYPE_CHECKING
+
 from jvo.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from jvo.tasks.pairs.config import (
+        AugmentConfig,
+        BinsConfig,
+        InputsConfig,
+        LossConfig,
+        ModelConfig,
+        OnlineConfig,
+        PairsConfig,
+        RecordingConfig,
+        RoomsConfig,
+        SplitConfig,
+        SplitsConfig,
+    )
+    from jvo.tasks.pairs.estimator import GoalEstimator, goal_estimator
+    from jvo.tasks.pairs.sources.generator import generate
+    from jvo.tasks.pairs.sources.online import Transition
+    from jvo.tasks.pairs.task import make_task
 
 __all__ = [
     "AugmentConfig",

@@ -34,7 +34,7 @@ class GoalState(NamedTuple):
 
 
 def reset(observation: Observation, distance: ArrayLike, bearing: ArrayLike) -> GoalState:
-    goal = jnp.array([-distance * jnp.sin(bearing), 0, -distance * jnp.cos(bearing), 1])
+    goal = jnp.array([-jnp.sin(bearing) * distance, 0, -jnp.cos(bearing) * distance, 1])
     return GoalState(observation, goal, jnp.eye(4))
 
 

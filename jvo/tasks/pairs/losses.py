@@ -36,7 +36,7 @@ def pose_loss(
     config: LossConfig, motion: Motion, estimates: list[Estimate], pair: Pair
 ) -> tuple[Float[Array, " b"], _Terms]:
     """The weighted loss; and its unweighted terms, each a mean over the passes, with the final errors."""
-    assert pair.T_source_target is not None and pair.T_source_target.ndim == 3
+    assert pair.T_source_target is not None
     label, vectors = motion.to_vector(pair.T_source_target), jnp.stack([e.vector for e in estimates])
     location, orientation = _PENALTIES[config.penalty]
     terms = {
@@ -50,6 +50,7 @@ def pose_loss(
     if config.penalty == "huber":
         loss /= motion.size  # It is defined as a mean over the components.
     if matches := [e.match for e in estimates if e.match]:
+        assert pair.intrinsics is not None
         errors = [jax.vmap(_flow_error)(match, pair.T_source_target, pair.intrinsics) for match in matches]
         terms["flow_loss"] = jnp.stack(errors).mean(0)
         loss += config.flow_weight * terms["flow_loss"]

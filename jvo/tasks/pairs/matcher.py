@@ -67,6 +67,7 @@ class Matcher(nn.Module):
         self.log_damping = self.param("log_damping", nn.initializers.zeros, (self.motion.size,))
 
     def prepare(self, pair: Pair) -> Source:
+        assert pair.intrinsics is not None
         view = source_view(pair)
         features, share = self._describe(view.features()), to_cells(jnp.sign(view.inverse_depth))
         rays = jax.vmap(cells.cell_points)(pair.intrinsics, share)[..., :2]

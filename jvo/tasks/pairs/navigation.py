@@ -17,7 +17,7 @@ from jvo.tasks.pairs.estimator import GoalEstimator, GoalState, goal_estimator
 from jvo.tasks.pairs.sources.rooms import robot_camera, room_seed, shoot
 from jvo.training.predictor import Predictor
 from jvo.training.task import Results
-from jvo.tree import dict_of_lists, map_dict
+from jvo.tree import dict_of_lists
 
 SUCCESS_DISTANCE = 0.36
 _Pose = Float[np.ndarray, "4 4"]
@@ -52,15 +52,11 @@ def _mean_scores(config: PairsConfig, odometry: GoalEstimator | None, *, looks: 
     for number in range(config.navigation_episodes):
         room = make_room(seed := room_seed(config.rooms.seed, "navigation", number))
         episode = make_episode(room, rng := np.random.default_rng([*seed, 1]))
-        observe = (
-            functools.partial(_observe, config, room, np.random.default_rng([*seed, 2]))
-            if looks
-            else lambda _: {}
-        )
-        drive = _run(config, room, episode, odometry, observe, rng)
+        observe = functools.partial(_observe, config, room, np.random.default_rng([*seed, 2]))
+        drive = _run(config, room, episode, odometry, observe if looks else lambda _: {}, rng)
         positions = (drive.T_world_camera @ invert(config.robot.T_base_camera))[:, ::2, 3]
         scores.append(episode_scores(episode, positions, stopped=len(drive.actions) < MAX_STEPS))
-    return map_dict(np.mean, dict_of_lists(scores))  # type: ignore[return-value]
+    return {name: float(np.mean(values)) for name, values in dict_of_lists(scores).items()}
 
 
 def _run(

@@ -11,7 +11,7 @@ from jvo.tasks.pairs.pair import Pair
 
 _Planes = Float[Array, "2 height width channels"]
 _Depths = Float[Array, "2 height width"]
-_LUMA = np.float32([0.299, 0.587, 0.114])
+_LUMA = np.array([0.299, 0.587, 0.114])
 _SMOOTH = 0.05  # Neighbouring depths that blend to within this share are of one surface.
 
 
@@ -30,7 +30,7 @@ def resize(pair: Pair, height: int, width: int) -> Pair:
         blend, share = jnp.unstack(_bilinear(jnp.stack([depth, jnp.sign(depth)], -1), height, width), axis=-1)
         depth = jnp.where((share > 0.999) & (jnp.abs(blend - nearest) < _SMOOTH * nearest), blend, nearest)
     if intrinsics is not None:
-        half_pixel = np.float32([0, 0, 0.5, 0.5])
+        half_pixel = np.array([0, 0, 0.5, 0.5])
         intrinsics = (intrinsics + half_pixel) * np.tile([width, height] / old[::-1], 2) - half_pixel
     return pair._replace(colour=_bilinear(pair.colour, height, width), depth=depth, intrinsics=intrinsics)
 

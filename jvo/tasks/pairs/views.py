@@ -34,6 +34,7 @@ def source_view(pair: Pair) -> View:
 
 def warped_target(pair: Pair, T_source_target: Pose, source_inverse_depth: Planes) -> View:
     """It equals the source's view if `T_source_target` is right."""
+    assert pair.intrinsics is not None
     T_target_source = invert(T_source_target)
     column, row, expected, seen = jax.vmap(reproject)(T_target_source, pair.intrinsics, source_inverse_depth)
     # NaN marks a hole, so that no sample blends a reading with one.

@@ -28,7 +28,7 @@ from jvo.training.console import say
 
 class _Layout(NamedTuple):
     size: tuple[int, int]
-    index: str
+    listing: str
     colour: str
     depth: str
 
@@ -68,7 +68,7 @@ def generate(
     for split, rooms in {"train": train_rooms, "val": val_rooms}.items():
         for number in range(rooms):
             folder, scene = Path(root).absolute() / split, f"room{seed}-{number:04d}"
-            if (index := folder / LAYOUTS[layout].index.format(scene=scene)).exists():
+            if (index := folder / LAYOUTS[layout].listing.format(scene=scene)).exists():
                 continue
             make_output_folder(index.parent)
             records = list(

@@ -48,8 +48,8 @@ def read_index(path: Path) -> Index:
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
             raise UserError(f"{path}: record {number}: {cause}. Correct or remove that record.") from error
-    pattern, start, states, action, collision = zip(*rows, strict=True) if rows else [()] * 5
-    states = np.array(states, np.float64).reshape(-1, 2, 7)
+    pattern, start, numbers, action, collision = zip(*rows, strict=True) if rows else [()] * 5
+    states = np.array(numbers, np.float64).reshape(-1, 2, 7)
     lengths = np.linalg.norm(states[..., 3:], axis=-1)
     if (bad := ~(np.isfinite(states).all(-1) & (np.abs(lengths - 1) < 0.1)).all(-1)).any():
         raise UserError(
@@ -87,7 +87,7 @@ def _records(path: Path) -> list[Any]:
 
 
 def _read_record(record: dict[str, Any], patterns: dict[tuple[str, str], int]) -> tuple[Any, ...]:
-    pattern, start, states = [], [], []
+    pattern, start, states = [], [], list[float]()
     for key in PATH_KEYS:
         # Only the last three parts count, since the rest is a folder on the machine that wrote the index.
         *folders, name = record[key].replace("\\", "/").rsplit("/", 3)[-3:]

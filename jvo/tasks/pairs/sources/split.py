@@ -47,10 +47,10 @@ class Split(NamedTuple):
 
 
 def join(parts: Iterable[Pairs]) -> Pairs:
-    types = np.int32, np.int32, np.int32, np.int16, np.bool_, np.float32
-    empty = Pairs(*map(np.zeros, (0, 0, 0, (0, ACTIONS), 0, (0, 4, 4)), types))
-    columns = zip(zip(empty, *parts, strict=True), types, strict=True)
-    return Pairs(*(np.concatenate(column, dtype=dtype, casting="unsafe") for column, dtype in columns))
+    frames, actions = np.zeros(0, np.int32), np.zeros((0, ACTIONS), np.int16)
+    empty = Pairs(frames, frames, frames, actions, np.zeros(0, bool), np.zeros((0, 4, 4), np.float32))
+    columns = zip(empty, *parts, strict=True)
+    return Pairs(*(np.concatenate(column, dtype=column[0].dtype) for column in columns))
 
 
 def pairs_along(
