@@ -1,1 +1,25 @@
-"""Odometry with no training."""
+"""Monocular, stereo and RGB-D odometry with no training: `Tracker` to use it, `init` and `step` to transform it."""
+
+from typing import TYPE_CHECKING
+
+from jvo.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from jvo.tracking.core import init, step
+    from jvo.tracking.estimate import Estimate, Status
+    from jvo.tracking.inputs import make_rig
+    from jvo.tracking.sensors import Input
+    from jvo.tracking.tracker import Tracker
+
+__all__ = ["Estimate", "Input", "Status", "Tracker", "init", "make_rig", "step"]
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "core": ["init", "step"],
+        "estimate": ["Estimate", "Status"],
+        "inputs": ["make_rig"],
+        "sensors": ["Input"],
+        "tracker": ["Tracker"],
+    },
+)

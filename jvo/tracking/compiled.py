@@ -19,7 +19,7 @@ from jax.experimental.compilation_cache import compilation_cache
 from jvo.errors import UserError
 from jvo.files import write_atomically
 from jvo.geometry import rigid
-from jvo.tracking import bundle, core, locate, matching, sensors, window
+from jvo.tracking import bundle, core, images, matching, sensors, shutter, window
 
 # Without the first pass, `numerics.keep` takes effect, which makes a step three times as fast. Without the
 # second, kernels of 50 microseconds are not split among threads, and the other cores stay free for decoding.
@@ -27,7 +27,7 @@ CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task
 
 _RECORDS = (
     *(core.State, core.Previous, core.Output, core.Tracks),
-    *(bundle.Links, locate.Images, matching.Matches, sensors.Input, window.Window),
+    *(bundle.Links, images.Images, matching.Matches, sensors.Input, shutter.Timing, window.Window),
 )
 for _record in _RECORDS:
     jax.export.register_namedtuple_serialization(_record, serialized_name=f"jvo.{_record.__name__}")
@@ -47,7 +47,7 @@ def cache_folder() -> Path:
         Path(named)
         if named
         else Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jvo")
-    )  # noqa: PTH111
+    )
 
 
 def compile_core(function: Callable[..., Any], *arguments: Any, donate: bool = False) -> jax.stages.Compiled:

@@ -7,32 +7,28 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jvo.geometry.rigid import Pose, from_step, full_precision, invert, orthonormalise, to_step
-from jvo.tracking import dense, keyframes, uncertainty
+from jvo.tracking import keyframes, uncertainty
 from jvo.tracking.estimate import Status
-from jvo.tracking.locate import FEWEST_INLIERS, Expectation, Images, Located, Reweigh, locate
+from jvo.tracking.images import Images, is_blank
+from jvo.tracking.locate import Located, Reweigh, locate
 from jvo.tracking.matching import Matches
-from jvo.tracking.numerics import Flag, Index, choose
-from jvo.tracking.pose import fit_pose
+from jvo.tracking.numerics import Flag, Index, Scalar, choose
+from jvo.tracking.pose import fit_pose, normal_equations, residuals
 from jvo.tracking.projection import Pixels
-from jvo.tracking.pyramid import Pyramid, level_sizes
+from jvo.tracking.search import FEWEST_INLIERS, Expectation
 from jvo.tracking.sensors import Input, Rig
 from jvo.tracking.startup import try_to_start
 from jvo.tracking.uncertainty import Covariance
 from jvo.tracking.window import (
-    KEYFRAMES,
     TRACKS,
     Ids,
     Window,
-    adjust_window,
     gather_reference,
-    make_room,
-    recentre,
-    remove_keyframes,
 )
 
-_LEAST_CONTRAST = 0.5  # Between neighbours of the thumbnail, in grey levels. Below it a frame is blank.
 _PATIENCE = 3  # Frames with something to see that may fail to match before the map is given up.
 _COASTING = 15  # Lost frames through which the last motion is carried on.
+_FIRST_NOISE = 0.5  # In pixels: what is assumed of the model's error until a fit has shown it.
 
 
 class Previous(NamedTuple):
@@ -43,7 +39,13 @@ class Previous(NamedTuple):
     velocity: Pose
     slot: Index  # Of its reference keyframe.
     inverse_depths: Float[Array, " n"]
+    noise: Scalar
     pulls: Float[Array, "6 groups"]
+
+    def at_keyframe(self, slot: Index) -> "Previous":
+        """The same once that frame is a keyframe, and so the window's origin."""
+        unseen, no_pulls = jnp.full_like(self.inverse_depths, -1), jnp.zeros_like(self.pulls)
+        return Previous(jnp.eye(4), jnp.eye(4), self.velocity, slot, unseen, self.noise, no_pulls)
 
 
 class State(NamedTuple):
@@ -52,7 +54,7 @@ class State(NamedTuple):
     images: Images
     previous: Previous
     frames: Index  # How many have been tracked.
-    started: Flag  # Whether the window has depths.
+    has_depths: Flag  # False only while a monocular camera is starting.
     lost_frames: Index  # In a row.
     failures: Index  # Those among them that were not blank.
 
@@ -76,115 +78,70 @@ class Output(NamedTuple):
     T_reference_camera: Pose  # Before any bundle adjustment.
     tracks: Tracks
     is_keyframe: Flag
-    has_started: (
-        Flag  # Whether the monocular start-up ended here, so that `revisit` can place the frames before.
-    )
+    has_started: Flag  # Whether the start-up ended here, so that `revisit` can place the frames before.
     swapped: Flag  # Whether the stereo images seem to be the wrong way round.
 
 
 def init(rig: Rig) -> State:
     """The state before the first frame."""
-    sizes, has_depth = level_sizes(rig.size), rig.mode == "rgbd"
-    images = Images(
-        pyramids=jnp.zeros((KEYFRAMES, sum(height * width for height, width in sizes))),
-        inverse_depths=jnp.zeros((KEYFRAMES, *sizes[dense.dense_level(rig.size)])) if has_depth else None,
+    zero, identity, pulls = jnp.zeros((), int), jnp.eye(4), jnp.zeros((6, uncertainty.groups(rig, TRACKS)))
+    previous = Previous(
+        identity, identity, identity, zero, -jnp.ones(TRACKS), jnp.array(_FIRST_NOISE, float), pulls
     )
-    zero, pulls = jnp.zeros((), int), jnp.zeros((6, TRACKS + has_depth * uncertainty.TILES))
-    previous = Previous(jnp.eye(4), jnp.eye(4), jnp.eye(4), zero, -jnp.ones(TRACKS), pulls)
-    return State(rig, Window.empty(), images, previous, zero, jnp.array(False), zero, zero)
+    return State(
+        rig, Window.empty(), Images.empty(rig), previous, zero, jnp.array(rig.mode != "mono"), zero, zero
+    )
 
 
 @full_precision
 def step(state: State, frame: Input, *, reweigh: Reweigh | None = None) -> tuple[State, Output]:
     """Tracks one frame. `reweigh` may correct the matches and their covariances before the solvers see them."""
-    rig, window, previous = state.rig, state.window, state.previous
-    images, blank = _store(rig, state.images, window.spare, frame)
-    located = locate(rig, window, images, _expect(state, frame), reweigh)
-    empty = (window.frames < 0).all()
-    found = located.found & ~blank & ~empty
+    rig, window, slot = state.rig, state.window, state.window.spare
+    images = state.images.store(rig, slot, frame)
+    pyramid, expected = images.pyramid(slot, rig.size), _expect(state, frame)
+    blank, empty = is_blank(pyramid), (window.frames < 0).all()
+    located = locate(rig, window, images, expected, reweigh)
+    located = _accept(located, located.found & ~blank & ~empty)
     faded = keyframes.is_faded(window, located)
+    located, T_reference_camera, has_started = _start_up(state, located, faded)
+    onward = _advance(state, located, T_reference_camera, expected.T_window_guesses[0], has_started)
 
-    tentative = reported = located.fit.T_reference_camera
-    has_started = jnp.array(False)
-    started = state.started | (rig.mode != "mono")
-    if rig.mode == "mono":
-        located, reported, has_started = jax.lax.cond(
-            found & ~started,
-            lambda: _start(rig, located, faded),
-            lambda: (located, reported, has_started),
-        )
-        tentative = located.fit.T_reference_camera
-    T_window_reference = window.T_window_keyframe[located.slot]
-    coasted = _expect(state, frame).T_window_guesses[0]
-    T_window_tentative = orthonormalise(jnp.where(found, T_window_reference @ tentative, coasted))
-    T_window_camera = jnp.where(
-        found, T_window_reference @ reported, jnp.where(started, coasted, previous.T_window_camera)
-    )
-    T_window_camera = orthonormalise(T_window_camera)
-
-    velocity = jnp.where(
-        found & (state.lost_frames == 0),
-        invert(previous.T_window_tentative) @ T_window_tentative,
-        previous.velocity,
-    )
-    elapsed = jnp.maximum(state.frames - window.frames[located.slot], 1)
-    velocity = jnp.where(has_started, from_step(to_step(tentative) / elapsed), velocity)
-    velocity = jnp.where(state.lost_frames < _COASTING, velocity, jnp.eye(4))
-
-    known = (located.fit.inliers & window.is_known(located.reference.landmarks.variance)).sum()
-    renew = found & started & (faded | keyframes.is_far(window, located))
-    depthless = (
-        (rig.mode == "mono") & found & jnp.where(started, known < FEWEST_INLIERS, faded & ~has_started)
-    )
-    restart = depthless | (~found & ~blank & (empty | (state.failures + 1 >= _PATIENCE)))
+    given_up = ~located.found & ~blank & (empty | (state.failures + 1 >= _PATIENCE))
+    restart = given_up | _lacks_depths(state, located, faded & ~has_started)
+    renew = located.found & state.has_depths & (faded | keyframes.is_far(window, located))
     is_keyframe = restart | renew | has_started
-
-    slot = window.spare
+    learned = _learn_timing(window, located)
     new_window, T_before_window, swapped = jax.lax.cond(
         is_keyframe,
-        lambda: _insert(state, frame, images.pyramid(slot, rig.size), located, T_window_camera, restart),
-        lambda: (window, jnp.eye(4), jnp.array(False)),
+        lambda: keyframes.insert(
+            rig, learned, state.frames, frame, pyramid, located, onward.T_window_camera, restart
+        ),
+        lambda: (learned, jnp.eye(4), jnp.array(False)),
     )
-    started = (rig.mode != "mono") | ((started | has_started) & ~restart)
-    lost = ~found & ~(empty & restart)
-    T_previous_camera = invert(previous.T_window_camera) @ jnp.where(
-        is_keyframe, T_before_window, T_window_camera
-    )
-    covariance = uncertainty.motion_covariance(
-        previous.pulls, located.influence, T_previous_camera, located.slot == previous.slot
-    )
-    measured = found & (state.lost_frames == 0) & jnp.isfinite(covariance).all()
-    covariance = jnp.where(measured, covariance, uncertainty.unknown_motion(window.typical_inverse_depth))
 
-    inliers = located.fit.inliers & found
-    onward = Previous(
-        T_window_camera,
-        T_window_tentative,
-        velocity,
-        located.slot,
-        jnp.where(inliers, located.fit.inverse_depths, -1),
-        located.influence.pulls,
-    )
-    renewed = Previous(
-        jnp.eye(4), jnp.eye(4), velocity, slot, -jnp.ones(TRACKS), jnp.zeros_like(previous.pulls)
-    )
-    previous = choose(is_keyframe, renewed, onward)
+    has_depths = (rig.mode != "mono") | ((state.has_depths | has_started) & ~restart)
+    lost = ~located.found & ~(empty & restart)
+    T_before_camera = jnp.where(is_keyframe, T_before_window, onward.T_window_camera)
+    T_previous_camera = invert(state.previous.T_window_camera) @ T_before_camera
+    previous = choose(is_keyframe, onward.at_keyframe(slot), onward)
     output = Output(
-        status=jnp.where(lost, Status.LOST, jnp.where(started, Status.TRACKING, Status.STARTING)),
+        status=jnp.where(lost, Status.LOST, jnp.where(has_depths, Status.TRACKING, Status.STARTING)),
         T_previous_camera=T_previous_camera,
-        covariance=covariance * (state.frames > 0),
+        covariance=_covariance(state, located, T_previous_camera),
         T_window_camera=previous.T_window_camera,
         T_before_window=T_before_window,
         reference=window.frames[located.slot],
-        T_reference_camera=invert(T_window_reference) @ T_window_camera,
-        tracks=Tracks(located.reference.ids, located.reference.pixels, located.matches, inliers),
+        T_reference_camera=invert(window.T_window_keyframe[located.slot]) @ onward.T_window_camera,
+        tracks=Tracks(located.reference.ids, located.reference.pixels, located.matches, located.fit.inliers),
         is_keyframe=is_keyframe,
         has_started=has_started,
         swapped=swapped,
     )
     adrift = lost & ~restart
     lost_frames, failures = adrift * (state.lost_frames + 1), adrift * (state.failures + ~blank)
-    return State(rig, new_window, images, previous, state.frames + 1, started, lost_frames, failures), output
+    return State(
+        rig, new_window, images, previous, state.frames + 1, has_depths, lost_frames, failures
+    ), output
 
 
 @full_precision
@@ -200,30 +157,16 @@ def revisit(
     Takes the previous frame's pose and pulls, and returns this frame's, with the covariance of its motion.
     """
     intrinsics, slot = state.rig.intrinsics, jnp.argmax(state.window.frames == reference)
-    known = gather_reference(intrinsics, state.window, slot, tracks.ids)
-    matches = tracks.matches._replace(valid=tracks.matches.valid & known.valid)
+    _, _, landmarks, valid = gather_reference(intrinsics, state.window, slot, tracks.ids)
+    matches = tracks.matches._replace(valid=tracks.matches.valid & valid)
     fit = fit_pose(
-        intrinsics, T_reference_previous, known.landmarks, matches, iterations=10, noise=intrinsics[0] / 10
+        intrinsics, T_reference_previous, landmarks, matches, iterations=10, noise=intrinsics[0] / 10
     )
-    influence = uncertainty.influence(uncertainty.sparse_equations(intrinsics, known.landmarks, matches, fit))
+    rows = residuals(intrinsics, fit.T_reference_camera, landmarks, matches, fit.noise).weighted()
+    influence = uncertainty.influence(normal_equations(rows)[:6, :6], uncertainty.gradients(rows))
     motion = invert(T_reference_previous) @ fit.T_reference_camera
     covariance = uncertainty.motion_covariance(pulls, influence, motion, jnp.array(True))
     return orthonormalise(fit.T_reference_camera), influence.pulls, covariance
-
-
-def _store(rig: Rig, images: Images, slot: Index, frame: Input) -> tuple[Images, Flag]:
-    """Puts a frame's images into a slot, and says whether it is blank."""
-    image = frame.image.astype(images.pyramids.dtype)
-    inverse_depths = images.inverse_depths
-    if inverse_depths is None or frame.depth is None:
-        pyramid = Pyramid.of(image)
-    else:
-        pyramid, inverse_depth = dense.make_view(image, jnp.where(rig.usable, frame.depth, 0))
-        inverse_depths = inverse_depths.at[slot].set(inverse_depth)
-    images = Images(images.pyramids.at[slot].set(pyramid.stack[0]), inverse_depths)
-    thumbnail = images.pyramid(slot, rig.size).image(pyramid.top)
-    contrast = jnp.diff(thumbnail, axis=0).std() + jnp.diff(thumbnail, axis=1).std()
-    return images, ~(contrast > 2 * _LEAST_CONTRAST)
 
 
 def _expect(state: State, frame: Input) -> Expectation:
@@ -231,32 +174,95 @@ def _expect(state: State, frame: Input) -> Expectation:
     motions = [previous.velocity, jnp.eye(4)]
     if frame.T_previous_camera is not None:
         motions.insert(0, frame.T_previous_camera)
-    guesses = previous.T_window_tentative @ jnp.stack(motions)
-    return Expectation(guesses, previous.slot, previous.inverse_depths, state.lost_frames > 0)
-
-
-def _start(rig: Rig, located: Located, last_chance: Flag) -> tuple[Located, Pose, Flag]:
-    turned, fit, succeeded = try_to_start(
-        rig.intrinsics, located.reference.landmarks, located.matches, located.fit, last_chance
+    return Expectation(
+        T_window_guesses=previous.T_window_tentative @ jnp.stack(motions),
+        T_window_previous=previous.T_window_tentative,
+        slot=previous.slot,
+        inverse_depths=previous.inverse_depths,
+        noise=previous.noise,
+        lost=state.lost_frames > 0,
     )
-    reported = jnp.where(succeeded, fit.T_reference_camera, turned)
-    return located._replace(fit=choose(succeeded, fit, located.fit)), reported, succeeded
 
 
-def _insert(
-    state: State, frame: Input, pyramid: Pyramid, located: Located, T_window_camera: Pose, restart: Flag
-) -> tuple[Window, Pose, Flag]:
-    rig, slot = state.rig, state.window.spare
-    window = remove_keyframes(state.window, jnp.full(KEYFRAMES, restart))
-    located = located._replace(
-        fit=located.fit._replace(
-            inliers=located.fit.inliers & ~restart, noise=jnp.where(restart, 0.5, located.fit.noise)
-        ),
-        dense_information=located.dense_information * ~restart,
+def _accept(located: Located, found: Flag) -> Located:
+    """Clears what a failed attempt measured."""
+    fit = located.fit._replace(
+        inliers=located.fit.inliers & found, noise=jnp.where(found, located.fit.noise, _FIRST_NOISE)
     )
-    window, swapped = keyframes.add_keyframe(
-        rig, window, slot, state.frames, frame, pyramid, located, T_window_camera
+    return located._replace(found=found, fit=fit, spin=jnp.where(found, located.spin, 0))
+
+
+def _start_up(state: State, located: Located, last_chance: Flag) -> tuple[Located, Pose, Flag]:
+    """Tries to start a monocular map. Also returns the pose to report, and whether the map has started."""
+    unchanged = located, located.fit.T_reference_camera, jnp.array(False)
+    if state.rig.mode != "mono":
+        return unchanged
+
+    def attempt() -> tuple[Located, Pose, Flag]:
+        start = try_to_start(
+            state.rig.intrinsics, located.reference.landmarks, located.matches, located.fit, last_chance
+        )
+        reported = jnp.where(start.succeeded, start.fit.T_reference_camera, start.T_reference_turned)
+        return (
+            located._replace(fit=choose(start.succeeded, start.fit, located.fit)),
+            reported,
+            start.succeeded,
+        )
+
+    return jax.lax.cond(located.found & ~state.has_depths, attempt, lambda: unchanged)
+
+
+def _advance(
+    state: State, located: Located, T_reference_camera: Pose, T_window_guess: Pose, has_started: Flag
+) -> Previous:
+    """The camera's new pose and velocity: as measured or, while lost, as guessed."""
+    previous, fit, found = state.previous, located.fit, located.found
+    T_window_reference = state.window.T_window_keyframe[located.slot]
+    coasted = jnp.where(state.has_depths, T_window_guess, previous.T_window_camera)
+    T_window_camera = orthonormalise(jnp.where(found, T_window_reference @ T_reference_camera, coasted))
+    T_window_tentative = orthonormalise(
+        jnp.where(found, T_window_reference @ fit.T_reference_camera, T_window_guess)
     )
-    window = adjust_window(rig.intrinsics, window)
-    T_before_window = orthonormalise(window.T_window_keyframe[slot])
-    return make_room(recentre(window, T_before_window)), T_before_window, swapped
+
+    motion = invert(previous.T_window_tentative) @ T_window_tentative
+    velocity = jnp.where(found & (state.lost_frames == 0), motion, previous.velocity)
+    # The start-up changes the scale, and perhaps the direction, so the mean since the keyframe serves then.
+    elapsed = jnp.maximum(state.frames - state.window.frames[located.slot], 1)
+    velocity = jnp.where(has_started, from_step(to_step(T_reference_camera) / elapsed), velocity)
+    velocity = jnp.where(state.lost_frames < _COASTING, velocity, jnp.eye(4))
+    inverse_depths = jnp.where(fit.inliers, fit.inverse_depths, -1)
+    return Previous(
+        T_window_camera,
+        T_window_tentative,
+        velocity,
+        located.slot,
+        inverse_depths,
+        fit.noise,
+        located.influence.pulls,
+    )
+
+
+def _lacks_depths(state: State, located: Located, fading: Flag) -> Flag:
+    """Whether a monocular camera must start again, having turned away from all that it had measured."""
+    known = (located.fit.inliers & state.window.is_known(located.reference.landmarks.variance)).sum()
+    return (
+        (state.rig.mode == "mono")
+        & located.found
+        & jnp.where(state.has_depths, known < FEWEST_INLIERS, fading)
+    )
+
+
+def _learn_timing(window: Window, located: Located) -> Window:
+    # A keyframe with no frame before it has no spin of its own, so it takes that of the frame after.
+    spins = jnp.where((window.spins == 0).all(1, keepdims=True), located.spin.T, window.spins)
+    return window._replace(timing=choose(located.found, located.timing, window.timing), spins=spins)
+
+
+def _covariance(state: State, located: Located, T_previous_camera: Pose) -> Covariance:
+    same_keyframe = located.slot == state.previous.slot
+    measured = uncertainty.motion_covariance(
+        state.previous.pulls, located.influence, T_previous_camera, same_keyframe
+    )
+    sound = located.found & (state.lost_frames == 0) & jnp.isfinite(measured).all()
+    guessed = uncertainty.unknown_motion(state.window.typical_inverse_depth) * (state.frames > 0)
+    return jnp.where(sound, measured, guessed)

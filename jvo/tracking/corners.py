@@ -7,13 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jvo.tracking.matching import inside
-from jvo.tracking.numerics import keep
+from jvo.tracking.numerics import first_maximum, keep
 from jvo.tracking.projection import Pixels
 from jvo.tracking.pyramid import Pyramid, from_level
 
 _CELLS_PER_POINT = 3  # Spare cells let a view with texture in a third of it still fill every slot.
 _WINDOW = 5  # In pixels of the level that is searched: about one refined patch.
 _WEAKEST = 0.25  # The least mean squared gradient, in grey levels a pixel. Sensor noise stays below it.
+_ROUNDEST = 0.02  # Its least share of both directions. Below that, a corner is only an edge with noise on it.
 _BORDER = 3  # In pixels of that level.
 
 
@@ -32,7 +33,7 @@ def detect_corners(
     cells = (
         padded.reshape(rows, side, columns, side).transpose(1, 3, 0, 2).reshape(side * side, rows, columns)
     )
-    best, (down, across) = cells.max(0), jnp.divmod(cells.argmax(0), side)
+    best, (down, across) = cells.max(0), jnp.divmod(first_maximum(cells), side)
     x, y = jnp.arange(columns) * side + across, jnp.arange(rows)[:, None] * side + down
     pixels = from_level(jnp.stack([x.ravel(), y.ravel()]), level)
 
@@ -58,7 +59,7 @@ def _corner_strength(image: Float[Array, "height width"]) -> Float[Array, "heigh
     xx, xy, yy = (_window_sum(product, _WINDOW) / _WINDOW**2 for product in (gx * gx, gx * gy, gy * gy))
     strength = (xx + yy) / 2 - jnp.sqrt(((xx - yy) / 2) ** 2 + xy * xy)
     highest = jax.lax.reduce_window(strength, -jnp.inf, jax.lax.max, (3, 3), (1, 1), "SAME")
-    return jnp.pad(jnp.where(strength >= highest, jnp.maximum(strength, 0), 0), 1)
+    return jnp.pad(jnp.where((strength >= highest) & (strength > _ROUNDEST * (xx + yy)), strength, 0), 1)
 
 
 def _window_sum(image: Float[Array, "height width"], side: int) -> Float[Array, "height width"]:

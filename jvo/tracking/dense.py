@@ -16,6 +16,7 @@ from jvo.tracking.numerics import Flag, Scalar, cauchy_weight, keep
 from jvo.tracking.pose import normal_equations, take_step
 from jvo.tracking.projection import Intrinsics, Pixels, Points, in_front, lift, pose_jacobian, project
 from jvo.tracking.pyramid import Level, Pyramid, Size, from_level, level_sizes, sample, to_level
+from jvo.tracking.shutter import Sweep
 
 _MOST_PIXELS = 30_000  # Of the level that is aligned, which is 160x120 for VGA. Every fourth is a sample.
 _MISSING = -1e12  # So large that interpolating with any share of it gives a negative value.
@@ -25,17 +26,26 @@ _LEAST_GREY_NOISE = 1.0  # Grey levels.
 _LEAST_DEPTH_NOISE = 2e-4  # In 1 / metres. A depth camera's error grows with the square of the depth.
 
 
+_DEPTH_TRUST = 4.0  # A surface's shape does not change with the viewpoint, as its shine and its blur do.
+# In radians. A depth image that needs this much of a correction for its timing is trusted half as much,
+# because a part of every correction is wrong.
+_SWEPT = 0.01
+_FAR_OUT = 7.0  # In sigmas. Residuals beyond it get no weight: those on a moving object would pull together.
+
+
 class View(NamedTuple):
     """An RGB-D frame, ready to be aligned."""
 
     pyramid: Pyramid
     inverse_depth: Float[Array, "rows columns"]  # At `dense_level`; negative where there is none.
+    sweep: Sweep
+    depth_sweep: Sweep
 
 
 class Surface(NamedTuple):
     """Samples of the reference view."""
 
-    pixels: Pixels
+    pixels: Pixels  # In the colour image.
     points: Points
     normals: Float[Array, "3 n"]
     valid: Bool[Array, " n"]
@@ -65,11 +75,11 @@ def make_view(image: Float[Array, "height width"], depth: Float[Array, "height w
     rows, columns = depth.shape[0] // side, depth.shape[1] // side
     # Four readings of each block are enough to average the noise.
     offsets = {side // 4, side - 1 - side // 4}
-    readings = jnp.stack([depth[i::side, j::side][:rows, :columns] for i in offsets for j in offsets])
+    readings = keep(jnp.stack([depth[i::side, j::side][:rows, :columns] for i in offsets for j in offsets]))
     nearest, farthest = readings.min(0), readings.max(0)
     valid = (nearest > 0) & (farthest < (1 + _EDGE) * nearest)
     inverse_depth = (1 / jnp.where(valid, readings, 1)).mean(0)
-    return View(Pyramid.of(image), jnp.where(valid, inverse_depth, _MISSING))
+    return View(Pyramid.of(image), jnp.where(valid, inverse_depth, _MISSING), Sweep.none(), Sweep.none())
 
 
 def sample_surface(intrinsics: Intrinsics, view: View) -> Surface:
@@ -91,7 +101,9 @@ def sample_surface(intrinsics: Intrinsics, view: View) -> Surface:
     slopes = jnp.where(flat, jnp.stack([right - left, below - above]), 0) * intrinsics[:2, None]
     nx, ny = slopes / (2 * reach << level)
     normals = jnp.stack([nx, ny, points[3] - nx * points[0] - ny * points[1]])
-    return Surface(pixels, points, normals * jax.lax.rsqrt((normals**2).sum(0)), middle > 0, flat)
+    points = view.depth_sweep.undo(intrinsics, keep(points))
+    pixels = project(intrinsics, view.sweep.redo(intrinsics, points))[:2]
+    return keep(Surface(pixels, points, normals * jax.lax.rsqrt((normals**2).sum(0)), middle > 0, flat))
 
 
 def dense_rows(
@@ -107,11 +119,13 @@ def dense_rows(
     level = jnp.minimum(base + blur, view.pyramid.top)
     T_camera_reference = invert(T_reference_camera)
     points_camera = T_camera_reference @ surface.points
-    projected = keep(project(intrinsics, points_camera))
-    pixels, expected = projected[:2], projected[2]
-    seen = surface.valid & in_front(points_camera) & inside(pixels, view.pyramid.size, 1 << base)
+    pixels = keep(project(intrinsics, view.sweep.redo(intrinsics, points_camera))[:2])
+    projected = keep(project(intrinsics, view.depth_sweep.redo(intrinsics, points_camera)))
+    depth_pixels, expected = projected[:2], projected[2]
+    seen = surface.valid & in_front(points_camera)
+    seen &= inside(pixels, view.pyramid.size, 1 << base) & inside(depth_pixels, view.pyramid.size, 1 << base)
 
-    measured = keep(sample(view.inverse_depth, *to_level(pixels, base)).value)
+    measured = keep(sample(view.inverse_depth, *to_level(depth_pixels, base)).value)
     has_depth = seen & (measured > 0)
     measured = jnp.where(has_depth, measured, 1)
     normals = T_camera_reference[:3, :3] @ surface.normals
@@ -132,8 +146,13 @@ def dense_rows(
     flow = keep(pose_jacobian(intrinsics, points_camera)[:2]) / (1 << level)
     photometric = jnp.concatenate([by_x * flow[0] + by_y * flow[1], (wanted - grey)[None]])
 
+    swept = sum((turn**2).sum() for turn in (*reference.depth_sweep, *view.depth_sweep))
+    trust = _DEPTH_TRUST * jax.lax.rsqrt(1 + swept / _SWEPT**2)
     rows = jnp.stack(
-        [_weigh(geometric, near, _LEAST_DEPTH_NOISE), _weigh(photometric, lit, _LEAST_GREY_NOISE)]
+        [
+            trust * _weigh(geometric, near, _LEAST_DEPTH_NOISE),
+            _weigh(photometric, lit, _LEAST_GREY_NOISE),
+        ]
     )
     on_surface = _mean(jnp.abs(distance) * expected < _SAME_SURFACE, paired)
     return rows, Agreement(_mean(has_depth, surface.valid), on_surface, correlation)
@@ -176,4 +195,10 @@ def _weigh(rows: Float[Array, "7 n"], valid: Bool[Array, " n"], least_noise: flo
     # For Gaussian residuals the variance is 3.56 times the geometric mean of their squares. Like a median, that
     # mean hardly feels the outliers, and it needs no sort.
     variance = 3.56 * jnp.exp(_mean(jnp.log(squared), valid))
-    return rows * keep(jnp.where(valid, jnp.sqrt(cauchy_weight(squared / variance) / variance), 0))
+    return rows * keep(
+        jnp.where(
+            valid & (squared < _FAR_OUT**2 * variance),
+            jnp.sqrt(cauchy_weight(squared / variance) / variance),
+            0,
+        )
+    )

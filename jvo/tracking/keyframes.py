@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jvo.geometry.rigid import Pose
+from jvo.geometry.rigid import Pose, orthonormalise
 from jvo.tracking.bundle import Links
 from jvo.tracking.corners import detect_corners
 from jvo.tracking.locate import Located
@@ -11,7 +11,16 @@ from jvo.tracking.numerics import Flag, Index, Scalar, isotropic, masked_median,
 from jvo.tracking.projection import Pixels, lift
 from jvo.tracking.pyramid import Pyramid
 from jvo.tracking.sensors import Input, Rig, measure_depths
-from jvo.tracking.window import LANDMARKS, Window, least_useful
+from jvo.tracking.window import (
+    KEYFRAMES,
+    LANDMARKS,
+    Window,
+    adjust_window,
+    least_useful,
+    make_room,
+    recentre,
+    remove_keyframes,
+)
 
 _FADED = 0.65  # The share of a keyframe's tracks below which it is time for the next.
 _NEARLY_GONE = 0.25
@@ -31,7 +40,30 @@ def is_far(window: Window, located: Located) -> Flag:
     return (translation**2).sum() * window.typical_inverse_depth**2 > _FARTHEST**2
 
 
-def add_keyframe(
+def insert(
+    rig: Rig,
+    window: Window,
+    number: Index,
+    frame: Input,
+    pyramid: Pyramid,
+    located: Located,
+    T_window_camera: Pose,
+    restart: Flag,
+) -> tuple[Window, Pose, Flag]:
+    """Makes the frame in the spare slot a keyframe, the only one if `restart`, and adjusts the window.
+
+    Returns the window centred on it, its adjusted pose in the old frame, and whether a stereo pair looks swapped.
+    """
+    slot, window = window.spare, remove_keyframes(window, jnp.full(KEYFRAMES, restart))
+    fit = located.fit._replace(inliers=located.fit.inliers & ~restart)
+    located = located._replace(fit=fit, dense_information=jnp.where(restart, 0, located.dense_information))
+    window, swapped = _add(rig, window, slot, number, frame, pyramid, located, T_window_camera)
+    window = adjust_window(rig.intrinsics, window)
+    T_before_window = orthonormalise(window.T_window_keyframe[slot])
+    return make_room(recentre(window, T_before_window)), T_before_window, swapped
+
+
+def _add(
     rig: Rig,
     window: Window,
     slot: Index,
@@ -41,11 +73,9 @@ def add_keyframe(
     located: Located,
     T_window_camera: Pose,
 ) -> tuple[Window, Flag]:
-    """Stores the inliers as observations, and fills the other tracks with new corners.
-
-    Also says whether a stereo pair looks swapped.
-    """
-    reference, matches, fit = located.reference, located.matches, located.fit
+    """Stores the inliers as observations, and fills the other tracks with new corners."""
+    reference, matches, fit = located.reference, located.matches._replace(pixels=located.pixels), located.fit
+    sweep, depth_sweep = window.timing.sweeps(located.spin)
     kept = fit.inliers
     corners, is_corner = detect_corners(pyramid, rig.usable, matches.pixels, kept)
     order = jnp.cumsum(~kept) - 1  # Each vacant track takes the next corner, and the next landmark slot.
@@ -55,7 +85,7 @@ def add_keyframe(
     ids = jnp.where(kept, kept_ids, jnp.where(valid, least_useful(window, kept_ids)[order], LANDMARKS))
     new_ids = jnp.where(kept, LANDMARKS, ids)
 
-    depths = measure_depths(rig, frame, pyramid, pixels, valid)
+    depths = measure_depths(rig, frame, pyramid, pixels, valid, depth_sweep)
     followed = reference.landmarks.points.at[3].set(fit.inverse_depths)
     followed = window.T_window_keyframe[located.slot] @ followed
     measured = valid & (depths.weight > 0)
@@ -66,14 +96,16 @@ def add_keyframe(
     nearby = _interpolate(
         pixels, jnp.where(measured, inverse_depths, fit.inverse_depths), kept | measured, typical
     )
-    born = T_window_camera @ lift(rig.intrinsics, pixels, jnp.where(measured, inverse_depths, nearby))
+    born = lift(rig.intrinsics, pixels, jnp.where(measured, inverse_depths, nearby))
+    born = T_window_camera @ sweep.undo(rig.intrinsics, born)
 
     whitening = jnp.zeros((3, 3, len(ids))).at[2, 2].set(depths.weight)
     covariance = jnp.where(kept, matches.covariance, 0) + isotropic(fit.noise[None] ** 2)
     whitening = whitening.at[:2, :2].set(whitening2(covariance))
     observations = jnp.concatenate([pixels, depths.inverse[None]])
     link = located.slot, fit.T_reference_camera, located.dense_information
-    window = Window(
+    window = window._replace(
+        spins=window.spins.at[slot].set(located.spin[:, 0]),
         frames=window.frames.at[slot].set(number),
         T_window_keyframe=window.T_window_keyframe.at[slot].set(T_window_camera),
         links=Links(*(column.at[slot].set(value) for column, value in zip(window.links, link, strict=True))),
@@ -81,7 +113,6 @@ def add_keyframe(
         observations=window.observations.at[:, slot, ids].set(observations, mode="drop"),
         whitening=window.whitening.at[:, :, slot, ids].set(whitening, mode="drop"),
         points=window.points.at[:, ids].set(jnp.where(kept, followed, born), mode="drop"),
-        variance=window.variance,
         typical_inverse_depth=typical,
     )
     return window, depths.swapped

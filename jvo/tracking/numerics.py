@@ -40,6 +40,13 @@ def masked_median(values: Float[Array, " n"], valid: Bool[Array, " n"], default:
     return jnp.where(count > 0, ordered[count // 2], default)
 
 
+def first_maximum(values: Float[Array, "choices *points"]) -> Int[Array, "*points"]:
+    """`argmax` over the first axis, as two plain reductions. They vectorise, and its one does not."""
+    values = keep(values)
+    numbers = jnp.arange(len(values), dtype=values.dtype).reshape(-1, *[1] * (values.ndim - 1))
+    return jnp.where(values < values.max(0), len(values) - 1, numbers).min(0).astype(jnp.int32)
+
+
 def cauchy_weight(squared_sigmas: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The weight of a residual. It halves at 2.4 sigma, which keeps 95 % efficiency under Gaussian noise."""
     return 1 / (1 + squared_sigmas / 2.4**2)

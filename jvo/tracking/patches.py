@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jvo.tracking.numerics import Matrices2, apply, invert2, keep, matrices2
+from jvo.tracking.numerics import Matrices2, apply, first_maximum, invert2, keep, matrices2
 from jvo.tracking.projection import Pixels
 from jvo.tracking.pyramid import Level, Pyramid, from_level, to_level
 
@@ -76,7 +76,7 @@ def search(templates: Patches, pyramid: Pyramid, level: Level, guesses: Pixels, 
     scores, middle = correlate(templates, pyramid, level, guesses, radius, radius)
     offsets = jnp.arange(-radius, radius + 1)
     pulled = scores - _PULL * (offsets[:, None, None] ** 2 + offsets[:, None] ** 2)
-    row, column = jnp.divmod(jnp.argmax(pulled.reshape(-1, len(guesses[0])), axis=0), len(offsets))
+    row, column = keep(jnp.divmod(first_maximum(pulled.reshape(-1, len(guesses[0]))), len(offsets)))
 
     def score(down: int, across: int) -> Float[Array, " n"]:
         near_row, near_column = jnp.clip(row + down, 0, 2 * radius), jnp.clip(column + across, 0, 2 * radius)

@@ -5,7 +5,6 @@ well-known landmark then constrains both coordinates of its match, as in PnP, wh
 only the distance from its epipolar line. So one solver serves every sensor, and a pure rotation needs no depth.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -20,6 +19,7 @@ from jvo.tracking.numerics import (
     apply,
     cauchy_weight,
     isotropic,
+    keep,
     masked_median,
     multiply,
     pick,
@@ -35,7 +35,10 @@ LEAST_NOISE, MOST_NOISE = 0.1, 2.0
 # Four matches are all inliers once in 16 draws when half are outliers, so 48 draws succeed 95 times in 100.
 _DRAWS = np.random.default_rng(0).random((48, 4), np.float32)
 
-Rows = Float[Array, "7 m"]  # Whitened, weighted residuals: their derivatives by a step, then themselves.
+
+_NEWCOMER = (
+    0.25  # The vote of an unproven landmark. A moving object is covered with new ones at every keyframe.
+)
 
 
 class Landmarks(NamedTuple):
@@ -43,10 +46,11 @@ class Landmarks(NamedTuple):
 
     points: Points  # (x / z, y / z, 1, inverse depth) in that keyframe.
     variance: Float[Array, " n"]  # Of the inverse depth.
+    proven: Bool[Array, " n"]  # Has stood still through several keyframes.
 
 
 class Residuals(NamedTuple):
-    rows: Float[Array, "2 7 n"]  # As `Rows`, but not yet weighted.
+    rows: Float[Array, "2 7 n"]  # Whitened residuals: their derivatives by a step, then themselves.
     squared_sigmas: Float[Array, " n"]  # Infinite for a match that is not valid.
     distance: Float[Array, " n"]  # In pixels.
     inverse_depths: Float[Array, " n"]  # In the reference, having seen the match.
@@ -56,8 +60,11 @@ class Residuals(NamedTuple):
         weight = jnp.sqrt(cauchy_weight(jnp.minimum(self.squared_sigmas, 4 * OUTLIER)))
         return jnp.where(self.squared_sigmas < 4 * OUTLIER, weight, 0) * self.rows
 
-    def cost(self) -> Scalar:
-        return jnp.minimum(self.squared_sigmas, OUTLIER).sum()
+    def fit(self, T_reference_camera: Pose, noise: Scalar, most_noise: float = MOST_NOISE) -> "Fit":
+        """What these residuals, found with `noise`, say of the matches. The noise falls by steps, not at once."""
+        typical = masked_median(self.distance, self.squared_sigmas < 4 * OUTLIER, MOST_NOISE)
+        noise = jnp.maximum(jnp.clip(typical, LEAST_NOISE, most_noise), noise / 3)
+        return Fit(T_reference_camera, self.squared_sigmas < OUTLIER, self.inverse_depths, noise)
 
 
 class Fit(NamedTuple):
@@ -101,9 +108,10 @@ def residuals(
     return Residuals(rows, jnp.where(valid, squared_sigmas, jnp.inf), distance, prior + change)
 
 
-def normal_equations(rows: Float[Array, "*blocks 7 m"]) -> Float[Array, "7 7"]:
+def normal_equations(rows: Float[Array, "2 columns m"]) -> Float[Array, "columns columns"]:
     """The information matrix, with the gradient as a last column."""
-    return (rows @ rows.mT).reshape(-1, 7, 7).sum(0)
+    rows = keep(jnp.concatenate([rows[0], rows[1]], axis=1))
+    return rows @ rows.T
 
 
 def take_step(T_reference_camera: Pose, equations: Float[Array, "7 7"]) -> Pose:
@@ -121,49 +129,44 @@ def fit_pose(
     iterations: int,
     noise: float | Scalar = MOST_NOISE,
     most_noise: float = MOST_NOISE,
-    more_equations: Callable[[Pose, Array], Float[Array, "7 7"]] | None = None,
 ) -> Fit:
-    """Refines a pose by reweighted least squares, while the noise shrinks from `noise` to what the fit shows.
+    """Refines a pose by reweighted least squares, while the noise shrinks from `noise` to what the fit shows."""
 
-    `more_equations(T_reference_camera, iterations left)` adds other evidence, such as the dense term.
-    """
-
-    def iterate(fit: Fit, left: Array) -> tuple[Fit, None]:
+    def iterate(_: int, fit: Fit) -> Fit:
         found = residuals(intrinsics, fit.T_reference_camera, landmarks, matches, fit.noise)
-        equations = normal_equations(found.weighted()) + _restraint(landmarks, matches)
-        if more_equations is not None:
-            equations += more_equations(fit.T_reference_camera, left)
-        # The median length of a Gaussian pair is 1.18 sigma, and the matches' own noise explains a part of it.
-        typical = masked_median(found.distance, found.squared_sigmas < 4 * OUTLIER, MOST_NOISE)
-        noise = jnp.maximum(jnp.clip(typical, LEAST_NOISE, most_noise), fit.noise / 3)
-        inliers = found.squared_sigmas < OUTLIER
-        return Fit(take_step(fit.T_reference_camera, equations), inliers, found.inverse_depths, noise), None
+        equations = normal_equations(found.weighted()) + restraint(landmarks, matches)
+        return found.fit(take_step(fit.T_reference_camera, equations), fit.noise, most_noise)
 
     start = Fit(guess, matches.valid, landmarks.points[3], jnp.asarray(noise, guess.dtype))
-    return jax.lax.scan(iterate, start, jnp.arange(iterations)[::-1])[0]
+    return jax.lax.fori_loop(0, iterations, iterate, start)
 
 
-def find_consensus(intrinsics: Intrinsics, guess: Pose, landmarks: Landmarks, matches: Matches) -> Pose:
+def find_consensus(
+    intrinsics: Intrinsics, guess: Pose, landmarks: Landmarks, matches: Matches, noise: Scalar
+) -> Pose:
     """RANSAC: the pose that most matches agree with, among the guess and fits to four matches each."""
-    noise = jnp.asarray(MOST_NOISE / 2, guess.dtype)
-    (candidates,) = jnp.nonzero(matches.valid, size=len(matches.valid))
+    votes = jnp.where(landmarks.proven, 1, _NEWCOMER)
+    tally, damping = jnp.cumsum(votes * matches.valid), restraint(landmarks, matches)
 
     def fit_sample(draws: Float[Array, "4"]) -> Pose:
-        chosen = candidates[(draws * matches.valid.sum()).astype(jnp.int32)]
+        chosen = (tally < draws[:, None] * tally[-1]).sum(1)
         few_landmarks, few_matches = pick((landmarks, matches), (..., chosen))
 
         def iterate(_: int, T: Pose) -> Pose:
             rows = residuals(intrinsics, T, few_landmarks, few_matches, noise).rows
-            return take_step(T, normal_equations(rows) + _restraint(landmarks, matches))
+            return take_step(T, normal_equations(rows) + damping)
 
-        return jax.lax.fori_loop(0, 3, iterate, guess)
+        return jax.lax.fori_loop(0, 2, iterate, guess)
+
+    def cost(T: Pose) -> Scalar:
+        squared_sigmas = residuals(intrinsics, T, landmarks, matches, noise).squared_sigmas
+        return votes @ jnp.log1p(jnp.minimum(squared_sigmas, 4 * OUTLIER) / 4)
 
     poses = jnp.concatenate([guess[None], jax.vmap(fit_sample)(_DRAWS)])
-    costs = jax.vmap(lambda T: residuals(intrinsics, T, landmarks, matches, noise).cost())(poses)
-    return poses[jnp.argmin(costs)]
+    return poses[jnp.argmin(jax.vmap(cost)(poses))]
 
 
-def _restraint(landmarks: Landmarks, matches: Matches) -> Float[Array, "7 7"]:
+def restraint(landmarks: Landmarks, matches: Matches) -> Float[Array, "7 7"]:
     """Damps steps of over a tenth of a radian or of the scene's distance, where the matches leave them open."""
     nearness = (landmarks.points[3] ** 2 * matches.valid).sum() / jnp.maximum(matches.valid.sum(), 1)
     return jnp.diag(jnp.concatenate([jnp.full(3, nearness + 1e-4), jnp.ones(3), jnp.zeros(1)])) / 0.1**2

@@ -17,7 +17,8 @@ _NEAREST = 0.05
 
 def lift(intrinsics: Intrinsics, pixels: Pixels, inverse_depths: Float[Array, " n"]) -> Points:
     """The points at these pixels and inverse depths."""
-    x, y = (pixels - intrinsics[2:, None]) / intrinsics[:2, None]
+    fx, fy, cx, cy = intrinsics
+    x, y = (pixels[0] - cx) / fx, (pixels[1] - cy) / fy
     return jnp.stack([x, y, jnp.ones_like(x), inverse_depths])
 
 

@@ -10,8 +10,9 @@ from jaxtyping import Array, Bool, Float, Real
 from jvo.geometry.rigid import Pose
 from jvo.tracking.matching import match_stereo
 from jvo.tracking.numerics import Flag, Scalar
-from jvo.tracking.projection import Intrinsics, Pixels
+from jvo.tracking.projection import Intrinsics, Pixels, lift, project
 from jvo.tracking.pyramid import Pyramid, Size
+from jvo.tracking.shutter import Sweep
 
 Mode = Literal["mono", "stereo", "rgbd"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -54,12 +55,15 @@ class Depths(NamedTuple):
 
 
 def measure_depths(
-    rig: Rig, frame: Input, pyramid: Pyramid, pixels: Pixels, valid: Bool[Array, " n"]
+    rig: Rig, frame: Input, pyramid: Pyramid, pixels: Pixels, valid: Bool[Array, " n"], depth_sweep: Sweep
 ) -> Depths:
     if frame.right is not None:
         return _from_stereo(rig, frame.right, pyramid, pixels, valid)
     if frame.depth is not None:
-        return _from_depth_image(frame.depth, pixels)
+        lag = depth_sweep._replace(over_rows=jnp.zeros_like(depth_sweep.over_rows))  # Both images roll alike.
+        shown = lag.redo(rig.intrinsics, lift(rig.intrinsics, pixels, jnp.zeros_like(pixels[0])))
+        depths = _from_depth_image(frame.depth, project(rig.intrinsics, shown)[:2])
+        return depths._replace(inverse=depths.inverse * shown[2])
     return Depths(jnp.zeros_like(pixels[0]), jnp.zeros_like(pixels[0]), jnp.array(False))
 
 

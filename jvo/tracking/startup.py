@@ -45,7 +45,9 @@ def try_to_start(
 
     `last_chance` says that the tracks are fading, so that the best explanation will have to do.
     """
-    at_infinity = Landmarks(landmarks.points.at[3].set(0), jnp.zeros_like(landmarks.variance))
+    at_infinity = landmarks._replace(
+        points=landmarks.points.at[3].set(0), variance=jnp.zeros_like(landmarks.variance)
+    )
     turned = make_pose(guess.T_reference_camera[:3, :3], jnp.zeros(3))
 
     # The parallax is noise to this fit, however large it is.

@@ -6,36 +6,25 @@ the pose. The changes of those pulls from frame to frame are independent errors 
 products sum to its covariance (the sandwich estimator).
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jvo.geometry.rigid import Pose, adjoint, invert
-from jvo.tracking.matching import Matches
-from jvo.tracking.numerics import Flag, Scalar, solve_positive
-from jvo.tracking.pose import Fit, Landmarks, normal_equations, residuals
-from jvo.tracking.projection import Intrinsics, Pixels
+from jvo.tracking.numerics import Flag, Scalar, keep, solve_positive
+from jvo.tracking.projection import Pixels
 from jvo.tracking.pyramid import Size
+from jvo.tracking.sensors import Rig
 
 Covariance = Float[Array, "6 6"]
 
 _TILES_A_SIDE = 8  # Neighbouring dense samples share their errors, so each tile counts as one measurement.
-TILES = _TILES_A_SIDE**2
+_TILES = _TILES_A_SIDE**2
 # Robust weights hide a part of the errors, and overlapping patches share theirs.
 _INFLATION = 3.0
 _FLOOR = 0.01  # A share of the pose's own covariance, which keeps the result positive for identical frames.
-
-
-class Groups(NamedTuple):
-    """Normal equations, with each independent measurement's part of the gradient kept apart."""
-
-    information: Covariance
-    gradients: Float[Array, "6 groups"]
-
-    def joined(self, other: Self) -> "Groups":
-        return Groups(self.information + other.information, jnp.hstack([self.gradients, other.gradients]))
 
 
 class Influence(NamedTuple):
@@ -43,20 +32,24 @@ class Influence(NamedTuple):
     covariance: Covariance  # Of the pose relative to its keyframe, if the noise model were true.
 
 
-def sparse_equations(intrinsics: Intrinsics, landmarks: Landmarks, matches: Matches, fit: Fit) -> Groups:
-    rows = residuals(intrinsics, fit.T_reference_camera, landmarks, matches, fit.noise).weighted()
-    return Groups(normal_equations(rows)[:6, :6], (rows[:, :6] * rows[:, 6:]).sum(0))
+def groups(rig: Rig, tracks: int) -> int:
+    """How many independent measurements a frame has."""
+    return tracks + (_TILES if rig.mode == "rgbd" else 0)
 
 
-def dense_equations(rows: Float[Array, "2 7 n"], pixels: Pixels, size: Size) -> Groups:
+def gradients(rows: Float[Array, "2 7 n"]) -> Float[Array, "6 n"]:
+    """Each measurement's part of the gradient of the cost."""
+    return rows[0, :6] * rows[0, 6] + rows[1, :6] * rows[1, 6]
+
+
+def by_tile(gradients: Float[Array, "6 n"], pixels: Pixels, size: Size) -> Float[Array, "6 tiles"]:
     column, row = (pixels * _TILES_A_SIDE / jnp.array(size[::-1])[:, None]).astype(jnp.int32)
-    gradients = jax.ops.segment_sum((rows[:, :6] * rows[:, 6:]).sum(0).T, row * _TILES_A_SIDE + column, TILES)
-    return Groups(normal_equations(rows)[:6, :6], gradients.T)
+    return jax.ops.segment_sum(keep(gradients).T, row * _TILES_A_SIDE + column, _TILES).T
 
 
-def influence(groups: Groups) -> Influence:
-    covariance = solve_positive(groups.information, jnp.eye(6))
-    return Influence(covariance @ groups.gradients, covariance)
+def influence(information: Float[Array, "6 6"], gradients: Float[Array, "6 groups"]) -> Influence:
+    covariance = solve_positive(information, jnp.eye(6))
+    return Influence(covariance @ gradients, covariance)
 
 
 def motion_covariance(

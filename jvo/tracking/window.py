@@ -11,6 +11,7 @@ from jvo.tracking.bundle import Links, Poses
 from jvo.tracking.numerics import Index, Scalar, apply, masked_median
 from jvo.tracking.pose import Landmarks
 from jvo.tracking.projection import Intrinsics, Pixels, in_front, lift, project
+from jvo.tracking.shutter import Timing
 
 TRACKS = 384  # Landmarks that one keyframe sees.
 KEYFRAMES = 10
@@ -26,6 +27,8 @@ Ids = Int[Array, " n"]
 class Window(NamedTuple):
     frames: Int[Array, " keyframes"]  # The number of each keyframe's frame; -1 in an empty slot.
     T_window_keyframe: Poses
+    spins: Float[Array, "keyframes 3"]
+    timing: Timing
     links: Links
     seen: Bool[Array, "keyframes landmarks"]
     observations: Float[Array, "3 keyframes landmarks"]  # Pixel and inverse depth.
@@ -40,6 +43,8 @@ class Window(NamedTuple):
         return cls(
             frames=jnp.full(KEYFRAMES, -1, int),
             T_window_keyframe=poses,
+            spins=jnp.zeros((KEYFRAMES, 3)),
+            timing=Timing.unknown(),
             links=Links(jnp.zeros(KEYFRAMES, int), poses, jnp.zeros((KEYFRAMES, 6, 6))),
             seen=jnp.zeros((KEYFRAMES, LANDMARKS), bool),
             observations=jnp.zeros((3, KEYFRAMES, LANDMARKS)),
@@ -89,7 +94,9 @@ def gather_reference(
     # A track follows the patch round the observed pixel, so that pixel gives the ray, and the map only the depth.
     pixels, inverse_depths = window.observations[:2, slot][:, ids], project(intrinsics, points)[2]
     variance = window.variance[ids] / jnp.where(valid, points[2], 1) ** 4
-    return Reference(ids, pixels, Landmarks(lift(intrinsics, pixels, inverse_depths), variance), valid)
+    sweep, _ = window.timing.sweeps(window.spins[slot][:, None])
+    points = lift(intrinsics, sweep.undo_pixels(intrinsics, pixels), inverse_depths)
+    return Reference(ids, pixels, Landmarks(points, variance, window.seen.sum(0)[ids] > 1), valid)
 
 
 def remove_keyframes(window: Window, removed: Bool[Array, " keyframes"]) -> Window:
@@ -124,9 +131,11 @@ def adjust_window(intrinsics: Intrinsics, window: Window) -> Window:
     points_anchor = apply(T_anchor_window, window.points)
     sound = window.seen.any(0) & in_front(points_anchor)
     landmarks = jnp.where(sound, project(jnp.array([1.0, 1, 0, 0]), points_anchor), 0)
+    sweep, _ = window.timing.sweeps(window.spins.T[..., None])
+    shown = lift(intrinsics, window.observations[:2], window.observations[2])
     problem = bundle.Problem(
         intrinsics=intrinsics,
-        observations=window.observations,
+        observations=project(intrinsics, sweep.undo(intrinsics, shown)),
         whitening=window.whitening * (window.seen & sound),
         T_window_anchor=T_window_anchor,
         links=window.links,
