@@ -11,8 +11,8 @@ task:
   model: {preset: MagicVO, encoder: correlation, scale: 0.125, hidden: 48, dropout: 0, init: torch, standardise: true}
   loss: {weights: {steps: 0, absolute: 1}, rotation_weight: 400}
 train:
-  steps: 2500
+  steps: 1500
   batch_size: 8
-  evaluate_every: 1250
+  evaluate_every: 500
   checkpoint_every: 500
   optimizer: {learning_rate: 3e-3, warmup: 30, schedule: cosine, clip_norm: 1}

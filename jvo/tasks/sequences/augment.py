@@ -15,12 +15,12 @@ def corrupt(key: Key[Array, ""], frames: _Frames, config: AugmentConfig) -> _Fra
     for number, (change, share) in enumerate([(_cut_out, config.cutout), (_recolour, config.colour)]):
         if share:
             switch, draws = jax.random.split(jax.random.fold_in(key, number))
-            frames = jnp.where(jax.random.bernoulli(switch, share), change(draws, frames), frames)
+            frames = jnp.where(jax.random.uniform(switch) < share, change(draws, frames), frames)
     return frames
 
 
 def mirror(key: Key[Array, ""], frames: _Frames, labels: Labels, share: float) -> tuple[_Frames, Labels]:
-    flip = jax.random.bernoulli(jax.random.fold_in(key, 2), share)
+    flip = jax.random.uniform(jax.random.fold_in(key, 2)) < share
     return jnp.where(flip, frames[:, :, ::-1], frames), jnp.where(flip, mirrored(labels), labels)
 
 

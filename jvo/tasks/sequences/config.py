@@ -47,8 +47,6 @@ class ModelConfig:
     def __post_init__(self) -> None:
         if self.core and len(set(self.core)) < len(self.core):
             raise UserError("task.model.core must list each stage once, as in [bilstm, attention].")
-        if self.encoder == "correlation" and self.parts.coord_conv:
-            raise UserError("only the flownet encoder has CoordConv. Set task.model.coord_conv=false.")
 
     @property
     def parts(self) -> Parts:

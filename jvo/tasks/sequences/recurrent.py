@@ -21,7 +21,7 @@ class Lstm(nn.Module):
         masks = jnp.stack([valid[:, ::order] for order in orders])
         for layer in range(_LAYERS):
             drives, kernels = zip(*(self._direction(x, layer, order) for order in orders), strict=True)
-            outputs = jax.vmap(_run)(jnp.stack(drives), jnp.stack(kernels), masks)
+            outputs = _run(jnp.stack(drives), jnp.stack(kernels), masks)
             x = jnp.concatenate([y[:, ::order] for y, order in zip(outputs, orders, strict=True)], axis=-1)
         return self.style.drop(x, 0.5)
 
@@ -45,6 +45,8 @@ class Lstm(nn.Module):
         return drive[:, ::order], self.param(f"weight_hh_{suffix}", kernel, (self.hidden, gates))
 
 
+@jax.jit  # Traced once for both layers.
+@jax.vmap  # Over directions.
 def _run(drive: Steps, kernel: Float[Array, "hidden gates"], valid: Valid) -> Steps:
     def step(
         state: tuple[Array, Array], inputs: tuple[Array, Bool[Array, " batch"]]

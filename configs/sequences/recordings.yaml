@@ -1,0 +1,9 @@
+# The same small model on your own recordings with ground truth. The last fifth of each is held out.
+#   jvo --config configs/sequences/recordings.yaml "task.recordings=[PATH, ...]"
+base: streets.yaml
+out: runs/sequence_recordings
+task:
+  recordings: []
+  augment: {colour: 0.5}
+train:
+  steps: 600

@@ -1,0 +1,123 @@
+"""`jvo sweep`."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jvo.cli.run_flags import add_comet, add_config, add_overrides
+from jvo.errors import JvoError, UserError
+
+if TYPE_CHECKING:
+    from jvo.sweeps.processes import Job
+    from jvo.sweeps.sweep import Row, Run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sweep", type=Path, metavar="SWEEP", help="a file of the keys to vary, in jvo's form or in Comet's")
+    add_config(parser)
+    add_overrides(parser)
+    add("--out", type=Path, required=True, metavar="DIR", help="the sweep's folder; give it again to resume")
+    add("--trials", type=int, metavar="N", help="how many to run, in place of the file's number")
+    add("--metric", metavar="NAME", help="the held-out metric to rank by, in place of the file's")
+    add("--devices", metavar="0,1,...", help="the GPUs, with a trial on each at a time (default: all)")
+    add("--json", action="store_true", help="print the ranking as JSON")
+    add_comet(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from jvo.config import build, to_plain
+    from jvo.settings import override, read_settings
+    from jvo.sweeps import processes, sweep
+    from jvo.sweeps.space import Search, list_trials
+    from jvo.sweeps.sweep_file import read_sweep
+
+    search, space = read_sweep(arguments.sweep, lambda text: _say(f"note: {text}"))
+    flags = {name: value for name in ("trials", "metric") if (value := getattr(arguments, name)) is not None}
+    search = build(Search, to_plain(search) | flags)
+    trials, out, named = list_trials(search, space), arguments.out, _named_devices(arguments.devices)
+    config = _check(arguments, sweep.list_runs(trials, 1, 0))
+    runs = sweep.list_runs(trials, search.repeats, config.seed)
+    metric = search.metric or config.train.monitor
+    goal = search.goal or (config.train.monitor_mode if metric == config.train.monitor else "min")
+    failed = []
+
+    def finished(job: "Job", status: int) -> None:
+        if status:
+            failed.append(job)
+            _say(f"{job.name} failed: {job.log.read_text(errors='replace').strip().rpartition(chr(10))[2]}")
+        else:
+            _say(f"{job.name}  {metric} {_number(sweep.read_score(out / job.name, metric))}")
+
+    with sweep.claim(out, override(read_settings(arguments.config), arguments.overrides).values, runs):
+        if jobs := [_job(arguments, run) for run in runs if not sweep.is_finished(out / run.name)]:
+            devices = named or processes.find_devices()
+            _say(f"Running {len(jobs)} of {len(runs)} runs, {len(devices)} at a time. Logs are in {out}")
+            processes.run_jobs(jobs, devices, finished)
+    rows = sweep.rank(out, trials, runs, metric, goal)
+    if arguments.json:
+        print(json.dumps({"metric": metric, "goal": goal, "trials": [r._asdict() for r in rows]}, indent=2))
+    else:
+        _print_table(rows, metric)
+    if failed:
+        raise JvoError(
+            f"{len(failed)} of {len(runs)} runs failed. See {failed[0].log}; the same command retries."
+        )
+
+
+def _named_devices(text: str | None) -> list[str | None]:
+    names = [] if text is None else [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise UserError(f"--devices is '{text}'. Give the GPUs' numbers, as in 0,1.")
+    return [*names]
+
+
+def _check(arguments: argparse.Namespace, runs: Sequence["Run"]) -> Any:
+    """Builds every trial's config before any is run, and returns the first."""
+    import jax
+
+    from jvo.sweeps.sweep import as_overrides
+    from jvo.tasks import load_experiment
+
+    jax.config.update("jax_platforms", "cpu")  # The accelerators are for the trials.
+    configs = []
+    for run in runs:
+        overrides = as_overrides(run.values)
+        try:
+            configs.append(load_experiment(arguments.config, [*arguments.overrides, *overrides])[1])
+        except UserError as error:
+            raise UserError(f"{run.name} ({' '.join(overrides)}): {error}") from error
+    return configs[0]
+
+
+def _job(arguments: argparse.Namespace, run: "Run") -> "Job":
+    from jvo.sweeps.processes import Job
+    from jvo.sweeps.sweep import as_overrides
+
+    flags = [f"--config={arguments.config}", *([f"--comet={arguments.comet}"] if arguments.comet else [])]
+    own = as_overrides({**run.values, "out": str(arguments.out / run.name)})
+    return Job(run.name, [*flags, *arguments.overrides, *own], arguments.out / f"{run.name}.log")
+
+
+def _print_table(rows: Sequence["Row"], metric: str) -> None:
+    repeated = len(rows[0].runs) > 1
+    lines = [["rank", "run", metric, *["std"] * repeated, *rows[0].values]]
+    for rank, row in enumerate(rows, 1):
+        name = row.runs[0].rpartition("-")[0] + "-*" if repeated else row.runs[0]
+        values = [value if isinstance(value, str) else json.dumps(value) for value in row.values.values()]
+        place = "-" if row.score is None else str(rank)
+        lines.append([place, name, _number(row.score), *[_number(row.std)] * repeated, *values])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}"
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,110 @@
+"""What a sweep file says, and the trials that follow from it. docs/sweeps.md describes each key."""
+
+import dataclasses
+import itertools
+import math
+import statistics
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Interval
+
+from jvo.config import Index, Positive
+from jvo.errors import UserError
+
+MAX_TRIALS = 10_000
+_DIGITS = 4  # Of a drawn value, so that the table shows exactly what was run.
+_DRAWS_FOR_A_TRIAL = 20  # Then a small space is taken to be used up.
+
+Trial = dict[str, Any]  # Values by dotted key.
+_Trials = Annotated[int, Interval(ge=1, le=MAX_TRIALS)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Range:
+    """Uniform between `min` and `max` or, with `mean` and `std`, normal and clipped to any bound given."""
+
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    std: Positive | None = None
+    log: bool = False  # Whether that holds for the logarithm. `min` and `max` are still values.
+    integer: bool = False
+    points: _Trials = 10  # In a grid.
+
+    def problem(self) -> str | None:
+        if (self.mean is None) != (self.std is None) or (self.std is None and None in (self.min, self.max)):
+            return "needs min and max, or mean and std"
+        if self.min is not None and self.max is not None and self.min > self.max:
+            return "has its min above its max"
+        if self.log and any(bound is not None and bound <= 0 for bound in (self.min, self.max)):
+            return "is logarithmic, so its min and max must be above 0"
+        if self.integer and any(bound is not None and bound % 1 for bound in (self.min, self.max)):
+            return "is of integers, so its min and max must be whole numbers"
+        return None
+
+    def at(self, share: float, *, drawn: bool = False) -> float:
+        """The value below which this share of the range lies."""
+        low, high = -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+        if self.mean is not None and self.std is not None:
+            value = statistics.NormalDist(self.mean, self.std).inv_cdf(min(max(share, 1e-9), 1 - 1e-9))
+        else:
+            margin = 0.5 * (self.integer and drawn and not self.log)  # The two ends get a whole share too.
+            start, end = (math.log(low), math.log(high)) if self.log else (low - margin, high + margin)
+            value = start + share * (end - start)
+        value = math.exp(min(value, 700)) if self.log else value
+        value = min(max(value if self.integer else float(f"{value:.{_DIGITS}g}"), low), high)
+        return round(value) if self.integer else value
+
+    def grid(self) -> list[float]:
+        shares = (
+            np.linspace(0, 1, self.points)
+            if self.std is None
+            else (np.arange(self.points) + 0.5) / self.points
+        )
+        return list(dict.fromkeys(self.at(share) for share in shares.tolist()))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Search:
+    search: Literal["grid", "random"] = "grid"
+    trials: _Trials | None = None  # A random search needs it. A grid stops after so many.
+    repeats: _Trials = 1  # Runs of each trial, with consecutive seeds.
+    seed: Index = 0  # Of the random search.
+    metric: str | None = None  # With none, `train.monitor`.
+    goal: Literal["min", "max"] | None = None
+
+
+Space = Mapping[str, list[Any] | Range]
+
+
+def list_trials(search: Search, space: Space) -> list[Trial]:
+    """In an order that more `trials` only extend."""
+    if search.search == "random":
+        if search.trials is None:
+            raise UserError("a random search needs a number of trials. Set `trials`, or pass --trials N.")
+        count, rows = search.trials, _draws(search.seed, space, _DRAWS_FOR_A_TRIAL * search.trials)
+    else:
+        axes = [values.grid() if isinstance(values, Range) else values for values in space.values()]
+        count, rows = min(math.prod(map(len, axes)), search.trials or math.inf), itertools.product(*axes)  # type: ignore[assignment]
+    if count * search.repeats > MAX_TRIALS:
+        raise UserError(
+            f"the sweep has {count * search.repeats:,} runs, over the limit of {MAX_TRIALS:,}. Use fewer "
+            "values, or a random search."
+        )
+    distinct: dict[str, Trial] = {}
+    for row in rows:
+        distinct.setdefault(repr(row), dict(zip(space, row, strict=True)))
+        if len(distinct) == count:
+            break
+    return list(distinct.values())
+
+
+def _draws(seed: int, space: Space, count: int) -> Iterator[tuple[Any, ...]]:
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        yield tuple(
+            values.at(share, drawn=True) if isinstance(values, Range) else values[int(share * len(values))]
+            for values, share in zip(space.values(), rng.random(len(space)).tolist(), strict=True)
+        )

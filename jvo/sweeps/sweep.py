@@ -1,0 +1,109 @@
+"""A sweep's folder: a run and a log for each trial, and a record that keeps two sweeps from mixing there."""
+
+import contextlib
+import json
+import math
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+
+from jvo.errors import UserError, suggest
+from jvo.files import make_output_folder, write_atomically
+from jvo.sweeps.space import Trial
+from jvo.training.run_folder import RESULTS, check_format, read_json
+
+FORMAT_VERSION = 1
+RECORD = "sweep.json"
+
+
+class Run(NamedTuple):
+    name: str  # Of its folder.
+    trial: int
+    values: Trial  # The trial's, and a seed if trials are repeated.
+
+
+class Row(NamedTuple):
+    """A line of the ranking."""
+
+    runs: list[str]
+    values: Trial
+    score: float | None  # The mean over its runs, if all have finished.
+    std: float | None
+
+
+def list_runs(trials: Sequence[Trial], repeats: int, seed: int) -> list[Run]:
+    """`seed` is the config's."""
+    if repeats == 1:
+        return [Run(f"trial-{number}", number, trial) for number, trial in enumerate(trials)]
+    return [
+        Run(f"trial-{number}-{repeat}", number, {**trial, "seed": trial.get("seed", seed) + repeat})
+        for number, trial in enumerate(trials)
+        for repeat in range(repeats)
+    ]
+
+
+def as_overrides(values: Trial) -> list[str]:
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+
+
+@contextlib.contextmanager
+def claim(folder: Path, settings: Mapping[str, Any], runs: Sequence[Run]) -> Iterator[None]:
+    """Locks the folder. A sweep may go on in it with more trials, but not with others or another config."""
+    if not (folder / RECORD).exists() and any(not path.name.startswith(".") for path in folder.glob("*")):
+        raise UserError(f"{folder}: is not empty, and is not a sweep. Choose a new or empty --out.")
+    make_output_folder(folder)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise UserError(f"{folder}: another process runs this sweep. Stop it, or wait for it.") from error
+    with lock:
+        new = {
+            "format_version": FORMAT_VERSION,
+            "config": settings,
+            "runs": {run.name: run.values for run in runs},
+        }
+        old = read_json(folder / RECORD) if (folder / RECORD).exists() else new
+        check_format(old, FORMAT_VERSION, folder / RECORD)
+        known = old.get("runs", {})
+        changed = [run.name for run in runs if known.get(run.name, run.values) != run.values]
+        if changed or old.get("config") != settings:
+            what = f"other values in {changed[0]}" if changed else "another config"
+            raise UserError(
+                f"{folder}: holds a sweep with {what}. Undo that change, or choose another --out."
+            )
+        record = {**new, "runs": {**known, **{run.name: run.values for run in runs}}}
+        write_atomically(folder / RECORD, json.dumps(record, indent=2) + "\n")
+        yield
+
+
+def is_finished(run_folder: Path) -> bool:
+    return (run_folder / RESULTS).exists()
+
+
+def read_score(run_folder: Path, metric: str) -> float | None:
+    if not is_finished(run_folder):
+        return None
+    metrics = read_json(run_folder / RESULTS).get("metrics", {})
+    if metric not in metrics:
+        raise UserError(
+            f"{run_folder}: has no metric '{metric}'. {suggest(metric, metrics)} Set it with --metric."
+        )
+    return metrics[metric]
+
+
+def rank(folder: Path, trials: Sequence[Trial], runs: Sequence[Run], metric: str, goal: str) -> list[Row]:
+    """The best first, and last those with no score."""
+    names: list[list[str]] = [[] for _ in trials]
+    for run in runs:
+        names[run.trial].append(run.name)
+    rows = []
+    for values, own in zip(trials, names, strict=True):
+        scores = [score for name in own if (score := read_score(folder / name, metric)) is not None]
+        whole = len(scores) == len(own)
+        std = statistics.stdev(scores) if whole and len(own) > 1 else None
+        rows.append(Row(own, values, statistics.fmean(scores) if whole else None, std))
+    sign = 1 if goal == "min" else -1
+    return sorted(rows, key=lambda row: math.inf if row.score is None else sign * row.score)
