@@ -1,4 +1,4 @@
-"""Rendered recordings that are hard for a tracker, with the faults of real sensors. The tests use them too."""
+"""Rendered recordings that are hard for a tracker, with real sensors' faults. The tests use them too."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
@@ -78,7 +78,7 @@ class Scene:
                 [self.path(time + self.readout * part) for part in np.linspace(-0.5, 0.5, len(rays))]
             )
             rays = (rays @ (invert(self.path(time)) @ rows)[:, :3, :3].swapaxes(1, 2)).astype(np.float32)
-        moments = np.linspace(-0.5, 0.5, 7) * self.blur if self.blur else [0.0]
+        moments = np.linspace(-0.5, 0.5, 7) * self.blur if self.blur else [0]
         views = [render(room, self.path(time + moment) @ pose(x=shift), rays) for moment in moments]
         grey = 255 * gain * np.mean([np.asarray(colour)[..., 1] for colour, _ in views], axis=0)
         grey += self.noise * rng.standard_normal(grey.shape, np.float32)
@@ -132,7 +132,7 @@ def poses_of(estimates: list[Estimate]) -> np.ndarray:
 
 
 def errors(truth: np.ndarray, estimates: list[Estimate], mode: str) -> tuple[float, float]:
-    """The position RMSE in metres after alignment, and the orientation RMSE in degrees after the best rotation."""
+    """The position RMSE in metres and the orientation RMSE in degrees, each after its own best alignment."""
     poses = poses_of(estimates)
     moved = np.ptp(poses[:, :3, 3], axis=0).any()
     aligned = fit_alignment(truth, poses, "sim3" if mode == "mono" and moved else "se3").apply(poses)

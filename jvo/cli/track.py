@@ -47,11 +47,17 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"note: {note}", file=sys.stderr)
     mask = recording.read_mask(arguments.mask) if arguments.mask else None
 
+    import numpy as np
+
     from jvo.report.tracking import findings
     from jvo.tracking import results
     from jvo.tracking.run import choose_mode, track_recording
 
     mode = choose_mode(recording, arguments.mode)
+    if mode == "rgbd" and (depth := recording.frame(0).depth) is not None and depth.any():
+        print(
+            f"note: the first frame's median depth is {np.median(depth[depth > 0]):.3f} m.", file=sys.stderr
+        )
     with _watcher(recording, arguments) as watch:
         summary = track_recording(recording, mode, arguments.out, mask=mask, watch=watch, began=began)
     print(*findings(summary), sep="\n")

@@ -25,8 +25,8 @@ class Series(NamedTuple):
 def findings(summary: Mapping[str, Any]) -> list[str]:
     """The sentences that a user must read before trusting the trajectory."""
     said = [
-        f"{summary['frames']} frames in {summary['mode']} mode, at {summary['frames_per_second']:.0f} a second "
-        f"after a start-up of {summary['startup_seconds']:.1f} s."
+        f"{summary['frames']} frames in {summary['mode']} mode, at {summary['frames_per_second']:.0f} "
+        f"a second after a start-up of {summary['startup_seconds']:.1f} s."
     ]
     if summary["interrupted"]:
         said.append("The run was interrupted. The poses so far are kept.")
@@ -34,7 +34,7 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
         said.append("The scale is not metric: one camera cannot measure it. Score with --align sim3.")
     if summary["starting_frames"]:
         said.append(
-            f"{summary['starting_frames']} frames have a rotation only: the camera moved too little there to show depth."
+            f"{summary['starting_frames']} frames have a rotation only: too little motion to show depth."
         )
     if gaps := summary["gaps"]:
         named = ", ".join(

@@ -1,4 +1,4 @@
-"""Monocular, stereo and RGB-D odometry with no training: `Tracker` to use it, `init` and `step` to transform it."""
+"""Odometry with no training: `Tracker` to use it, and the pure `init` and `step` to transform it."""
 
 from typing import TYPE_CHECKING
 

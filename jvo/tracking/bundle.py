@@ -1,14 +1,14 @@
 """Bundle adjustment over a fixed window of keyframes, for every sensor.
 
-An observation is a pixel and an inverse depth. Stereo and RGB-D cameras measure the third, and a monocular one
-gives it no weight. Each landmark has three unknowns, (x / z, y / z, inverse depth) in a fixed anchor frame near
-a camera that sees it, which keeps far points well conditioned. The normal equations
+An observation is a pixel and an inverse depth. Stereo and RGB-D cameras measure the third, and a monocular
+one gives it no weight. Each landmark has three unknowns, (x / z, y / z, inverse depth) in a fixed anchor
+frame near a camera that sees it, which keeps far points well conditioned. The normal equations
 
     [A   B] [poses    ]   [a]
     [B'  C] [landmarks] = [c]
 
-have a block-diagonal C = U U', so the landmarks are eliminated (the Schur complement) and only the small system
-(A - E E') poses = a - E e is solved, where E = B U'^-1 and e = U^-1 c.
+have a block-diagonal C = U U', so the landmarks are eliminated (the Schur complement) and only the small
+system (A - E E') poses = a - E e is solved, where E = B U'^-1 and e = U^-1 c.
 """
 
 from typing import NamedTuple
@@ -65,7 +65,7 @@ class Adjusted(NamedTuple):
 
 @full_precision
 def adjust(problem: Problem, start: Solution, *, iterations: int) -> Adjusted:
-    """Minimises the Cauchy loss of the observations by damped Gauss-Newton. It is differentiable throughout."""
+    """Minimises the observations' Cauchy loss by damped Gauss-Newton. It is differentiable throughout."""
 
     def iterate(now: Solution, _: None) -> tuple[Solution, Array]:
         pose_steps, landmark_steps, variance = schur_step(linearise(problem, now))
@@ -97,7 +97,7 @@ def linearise(problem: Problem, now: Solution) -> Equations:
     whitening, errors = weight * problem.whitening, weight * errors
 
     T_keyframe_window = invert(now.T_window_keyframe).transpose(1, 2, 0)[..., None]
-    moves = multiply(T_keyframe_window, problem.T_window_anchor[:, jnp.array([0, 1, 3]), None])
+    moves = multiply(T_keyframe_window, problem.T_window_anchor[:, (0, 1, 3), None])
     by_landmark = multiply(whitening, multiply(point_jacobian(problem.intrinsics, points_camera), moves))
     by_pose = multiply(whitening, pose_jacobian(problem.intrinsics, points_camera)) * problem.free[:, None]
 

@@ -23,7 +23,9 @@ from jvo.tracking import bundle, core, images, matching, sensors, shutter, windo
 
 # Without the first pass, `numerics.keep` takes effect, which makes a step three times as fast. Without the
 # second, kernels of 50 microseconds are not split among threads, and the other cores stay free for decoding.
-CPU_OPTIONS = {"xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner"}
+CPU_OPTIONS: dict[str, str | bool] = {
+    "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner"
+}
 
 _RECORDS = (
     *(core.State, core.Previous, core.Output, core.Tracks),
@@ -42,16 +44,14 @@ _in_memory: dict[str, jax.stages.Compiled] = {}
 
 
 def cache_folder() -> Path:
-    named = os.environ.get("JVO_CACHE")
-    return (
-        Path(named)
-        if named
-        else Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jvo")
-    )
+    if named := os.environ.get("JVO_CACHE"):
+        return Path(named)
+    home = os.path.expanduser("~")  # noqa: PTH111  Path.home raises where there is no home.
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path(home, ".cache"), "jvo")
 
 
 def compile_core(function: Callable[..., Any], *arguments: Any, donate: bool = False) -> jax.stages.Compiled:
-    """A function of `core`, compiled for arguments like these. With `donate`, it reuses its first one's memory."""
+    """A function of `core`, compiled for such arguments. With `donate`, it reuses the first one's memory."""
     shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), arguments)
     setting = jax.__version__, jaxlib.__version__, jax.default_backend(), function.__name__, repr(shapes)
     key = hashlib.sha256(repr((_source_digest(), setting)).encode()).hexdigest()[:32]

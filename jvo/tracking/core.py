@@ -1,4 +1,4 @@
-"""The tracker as two pure functions, `init` and `step`, with fixed shapes: fit for `jit`, `vmap` and `grad`."""
+"""The tracker as two pure functions with fixed shapes, `init` and `step`: for `jit`, `vmap` and `grad`."""
 
 from typing import NamedTuple
 
@@ -95,7 +95,7 @@ def init(rig: Rig) -> State:
 
 @full_precision
 def step(state: State, frame: Input, *, reweigh: Reweigh | None = None) -> tuple[State, Output]:
-    """Tracks one frame. `reweigh` may correct the matches and their covariances before the solvers see them."""
+    """Tracks one frame. `reweigh` may correct the matches and their covariances before they are used."""
     rig, window, slot = state.rig, state.window, state.window.spare
     images = state.images.store(rig, slot, frame)
     pyramid, expected = images.pyramid(slot, rig.size), _expect(state, frame)
@@ -125,7 +125,9 @@ def step(state: State, frame: Input, *, reweigh: Reweigh | None = None) -> tuple
     T_previous_camera = invert(state.previous.T_window_camera) @ T_before_camera
     previous = choose(is_keyframe, onward.at_keyframe(slot), onward)
     output = Output(
-        status=jnp.where(lost, Status.LOST, jnp.where(has_depths, Status.TRACKING, Status.STARTING)),
+        status=jnp.where(
+            lost | located.doubtful, Status.LOST, jnp.where(has_depths, Status.TRACKING, Status.STARTING)
+        ),
         T_previous_camera=T_previous_camera,
         covariance=_covariance(state, located, T_previous_camera),
         T_window_camera=previous.T_window_camera,
@@ -171,11 +173,11 @@ def revisit(
 
 def _expect(state: State, frame: Input) -> Expectation:
     previous = state.previous
-    motions = [previous.velocity, jnp.eye(4)]
-    if frame.T_previous_camera is not None:
-        motions.insert(0, frame.T_previous_camera)
+    motions = jnp.stack([previous.velocity, jnp.eye(4)])
+    if (guess := frame.T_previous_camera) is not None:
+        motions = jnp.where(guess[3, 3] > 0, jnp.stack([guess, previous.velocity]), motions)
     return Expectation(
-        T_window_guesses=previous.T_window_tentative @ jnp.stack(motions),
+        T_window_guesses=previous.T_window_tentative @ motions,
         T_window_previous=previous.T_window_tentative,
         slot=previous.slot,
         inverse_depths=previous.inverse_depths,
@@ -189,7 +191,9 @@ def _accept(located: Located, found: Flag) -> Located:
     fit = located.fit._replace(
         inliers=located.fit.inliers & found, noise=jnp.where(found, located.fit.noise, _FIRST_NOISE)
     )
-    return located._replace(found=found, fit=fit, spin=jnp.where(found, located.spin, 0))
+    return located._replace(
+        found=found, doubtful=located.doubtful & found, fit=fit, spin=jnp.where(found, located.spin, 0)
+    )
 
 
 def _start_up(state: State, located: Located, last_chance: Flag) -> tuple[Located, Pose, Flag]:
@@ -263,6 +267,6 @@ def _covariance(state: State, located: Located, T_previous_camera: Pose) -> Cova
     measured = uncertainty.motion_covariance(
         state.previous.pulls, located.influence, T_previous_camera, same_keyframe
     )
-    sound = located.found & (state.lost_frames == 0) & jnp.isfinite(measured).all()
+    sound = located.found & ~located.doubtful & (state.lost_frames == 0) & jnp.isfinite(measured).all()
     guessed = uncertainty.unknown_motion(state.window.typical_inverse_depth) * (state.frames > 0)
     return jnp.where(sound, measured, guessed)

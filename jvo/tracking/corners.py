@@ -39,7 +39,8 @@ def detect_corners(
 
     column, row = ((tracked + 0.5) // (side << level)).astype(jnp.int32)
     taken = jnp.zeros((rows, columns)).at[row, column].add(is_tracked * 1.0, mode="drop")
-    # Standing out from the cells around counts, and so does being alone, so that faint regions get points too.
+    # Standing out from the cells around counts, and so does being alone, so that faint regions get points
+    # too.
     priority = best / (_window_sum(best, 3) + 1e-6) ** 0.7 / (1 + _window_sum(taken, 3))
     free = ((best > _WEAKEST) & (taken == 0)).ravel() & is_usable(usable, pixels)
     free &= inside(pixels, pyramid.size, _BORDER << level)

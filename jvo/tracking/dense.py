@@ -1,24 +1,25 @@
 """Dense alignment of two RGB-D views, by brightness and by point-to-plane distance.
 
-It holds where corners fail: under blur, and on bare walls. Each term is scaled by its own residuals, so the one
-that the sensor serves better counts for more.
+It holds where corners fail: under blur, and on bare walls. Each term is scaled by its own residuals, so the
+one that the sensor serves better counts for more.
 """
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jvo.geometry.rigid import Pose, full_precision, invert
 from jvo.tracking.matching import inside
 from jvo.tracking.numerics import Flag, Scalar, cauchy_weight, keep
-from jvo.tracking.pose import normal_equations, take_step
+from jvo.tracking.pose import FAR_OUT, normal_equations, take_step
 from jvo.tracking.projection import Intrinsics, Pixels, Points, in_front, lift, pose_jacobian, project
 from jvo.tracking.pyramid import Level, Pyramid, Size, from_level, level_sizes, sample, to_level
 from jvo.tracking.shutter import Sweep
 
 _MOST_PIXELS = 30_000  # Of the level that is aligned, which is 160x120 for VGA. Every fourth is a sample.
+_NEAREST = 1e-3  # In metres. A reading below it is none.
 _MISSING = -1e12  # So large that interpolating with any share of it gives a negative value.
 _EDGE = 0.1  # Neighbours whose depths differ by over this share lie on two surfaces.
 _SAME_SURFACE = 0.03  # A point within this share of its depth from its plane counts as fitting.
@@ -30,7 +31,10 @@ _DEPTH_TRUST = 4.0  # A surface's shape does not change with the viewpoint, as i
 # In radians. A depth image that needs this much of a correction for its timing is trusted half as much,
 # because a part of every correction is wrong.
 _SWEPT = 0.01
-_FAR_OUT = 7.0  # In sigmas. Residuals beyond it get no weight: those on a moving object would pull together.
+
+
+_TILES_A_SIDE = 8
+TILES = _TILES_A_SIDE**2
 
 
 class View(NamedTuple):
@@ -77,7 +81,7 @@ def make_view(image: Float[Array, "height width"], depth: Float[Array, "height w
     offsets = {side // 4, side - 1 - side // 4}
     readings = keep(jnp.stack([depth[i::side, j::side][:rows, :columns] for i in offsets for j in offsets]))
     nearest, farthest = readings.min(0), readings.max(0)
-    valid = (nearest > 0) & (farthest < (1 + _EDGE) * nearest)
+    valid = (nearest > _NEAREST) & (farthest < (1 + _EDGE) * nearest)
     inverse_depth = (1 / jnp.where(valid, readings, 1)).mean(0)
     return View(Pyramid.of(image), jnp.where(valid, inverse_depth, _MISSING), Sweep.none(), Sweep.none())
 
@@ -104,6 +108,25 @@ def sample_surface(intrinsics: Intrinsics, view: View) -> Surface:
     points = view.depth_sweep.undo(intrinsics, keep(points))
     pixels = project(intrinsics, view.sweep.redo(intrinsics, points))[:2]
     return keep(Surface(pixels, points, normals * jax.lax.rsqrt((normals**2).sum(0)), middle > 0, flat))
+
+
+def tile_of(pixels: Pixels, size: Size) -> Int[Array, " n"]:
+    column, row = jnp.clip(_in_tiles(pixels, size).astype(jnp.int32), 0, _TILES_A_SIDE - 1)
+    return row * _TILES_A_SIDE + column
+
+
+def without_movers(
+    surface: Surface, size: Size, pixels: Pixels, agrees: Bool[Array, " m"], disagrees: Bool[Array, " m"]
+) -> Surface:
+    """Leaves out the tiles round which the matches at `pixels` show a moving object.
+
+    The dense term cannot find those alone: an object's side may be the only surface that faces its way.
+    """
+    x, y = _in_tiles(pixels, size)
+    row, column = jnp.divmod(jnp.arange(TILES)[:, None], _TILES_A_SIDE)
+    near = (jnp.abs(column + 0.5 - x) < 1.2) & (jnp.abs(row + 0.5 - y) < 1.2)
+    moving = 3 * (near & disagrees).sum(1) > (near & agrees).sum(1) + 6  # Over a quarter, and more than two.
+    return surface._replace(valid=keep(surface.valid & ~moving[tile_of(surface.pixels, size)]))
 
 
 def dense_rows(
@@ -173,6 +196,10 @@ def align(
     return T_reference_camera, dense_rows(intrinsics, T_reference_camera, reference, surface, view, 0)[1]
 
 
+def _in_tiles(pixels: Pixels, size: Size) -> Pixels:
+    return pixels * _TILES_A_SIDE / jnp.array(size[::-1])[:, None]
+
+
 def _mean(values: Array, valid: Bool[Array, " n"]) -> Scalar:
     return jnp.where(valid, values, 0).sum() / jnp.maximum(valid.sum(), 1)
 
@@ -192,12 +219,12 @@ def _weigh(rows: Float[Array, "7 n"], valid: Bool[Array, " n"], least_noise: flo
     """Scales rows by their noise, and weighs down the outliers."""
     rows, valid = keep((rows, valid))
     squared = rows[6] ** 2 + least_noise**2 / 4
-    # For Gaussian residuals the variance is 3.56 times the geometric mean of their squares. Like a median, that
-    # mean hardly feels the outliers, and it needs no sort.
+    # For Gaussian residuals the variance is 3.56 times the geometric mean of their squares. Like a median,
+    # that mean hardly feels the outliers, and it needs no sort.
     variance = 3.56 * jnp.exp(_mean(jnp.log(squared), valid))
     return rows * keep(
         jnp.where(
-            valid & (squared < _FAR_OUT**2 * variance),
+            valid & (squared < FAR_OUT * variance),
             jnp.sqrt(cauchy_weight(squared / variance) / variance),
             0,
         )

@@ -1,4 +1,4 @@
-"""Recent frames, whose poses still follow their keyframes as the bundle adjustment moves them. Float64, no JAX."""
+"""Recent frames, whose poses still follow their keyframes as the bundle adjustment moves them."""
 
 import collections
 import dataclasses
@@ -42,11 +42,11 @@ class History:
 
     def add(self, estimate: Estimate, measured: Anchor, tracks: Any = None) -> None:
         """Adds a frame, with its pose as it was measured against its reference keyframe."""
-        if estimate.status != Status.LOST:
-            self._bridge_gap(measured)
         if estimate.is_keyframe:
             self._spread_correction(estimate.frame, measured)
             measured = Anchor(estimate.frame, np.eye(4))
+        if estimate.status != Status.LOST:
+            self._bridge_gap(measured)
         self._pending.append(Pending(estimate, measured, measured, tracks=tracks))
 
     def move_keyframes(self, T_world_keyframe: Mapping[int, _Pose]) -> None:
@@ -76,7 +76,7 @@ class History:
         return blend_poses(first[None], second[None], np.array([frame.share]))[0] if frame.share else first
 
     def _spread_correction(self, keyframe: int, measured: Anchor) -> None:
-        """Shares a keyframe's later corrections among the frames that led to it, so that the path has no steps."""
+        """Shares a keyframe's corrections among the frames that led to it, so that the path has no steps."""
         T_keyframe_reference = invert(measured.T_keyframe_camera)
         run = self._latest(
             lambda frame: (

@@ -45,7 +45,7 @@ def make_rig(
         raise UserError(f"there is no mode '{mode}'. {suggest(mode, MODES)}")
     if mode == "stereo" and not (baseline is not None and 0 < baseline < math.inf):
         raise UserError("stereo needs the baseline: the distance between the two cameras, in metres.")
-    usable = np.ones((camera.height, camera.width), np.uint8)
+    usable: np.ndarray = np.ones((camera.height, camera.width), np.uint8)
     if mask is not None:
         mask = (np.asarray(mask) != 0).astype(np.uint8)
         usable = cv2.erode(
@@ -61,7 +61,8 @@ def make_rig(
 def check_size(name: str, pixels: np.ndarray, camera: Camera) -> None:
     if pixels.shape != (camera.height, camera.width):
         raise UserError(
-            f"the {name} has the shape {pixels.shape}, but the camera's frames are {(camera.height, camera.width)}."
+            f"the {name} has the shape {pixels.shape}, "
+            f"but the camera's frames are {(camera.height, camera.width)}."
         )
 
 
@@ -83,13 +84,12 @@ def make_input(
         if depth.dtype.kind != "f":
             raise UserError(f"the depth is {depth.dtype}. Give metres as floats: divide millimetres by 1000.")
         depth = _fit(depth.astype(np.float32, copy=False), working, cv2.INTER_NEAREST_EXACT)
-    if T_previous_camera is not None:
-        T_previous_camera = np.asarray(T_previous_camera, np.float32)
-        if T_previous_camera.shape != (4, 4) or not np.isfinite(T_previous_camera).all():
-            raise UserError("the guess T_previous_camera must be a finite 4x4 matrix.")
+    guess = np.asarray(np.zeros((4, 4)) if T_previous_camera is None else T_previous_camera, np.float32)
+    if guess.shape != (4, 4) or not np.isfinite(guess).all():
+        raise UserError("the guess T_previous_camera must be a finite 4x4 matrix.")
     image = _grey("image", image, given, working)
     right = None if right is None else _grey("right image", right, given, working)
-    return Input(image, depth, right, T_previous_camera)  # type: ignore[arg-type]
+    return Input(image, depth, right, guess)  # type: ignore[arg-type]
 
 
 def _grey(name: str, image: np.ndarray, given: Camera, working: Camera) -> np.ndarray:

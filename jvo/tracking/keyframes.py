@@ -52,7 +52,8 @@ def insert(
 ) -> tuple[Window, Pose, Flag]:
     """Makes the frame in the spare slot a keyframe, the only one if `restart`, and adjusts the window.
 
-    Returns the window centred on it, its adjusted pose in the old frame, and whether a stereo pair looks swapped.
+    Returns the window centred on it, its adjusted pose in the old frame, and whether a stereo pair looks
+    swapped.
     """
     slot, window = window.spare, remove_keyframes(window, jnp.full(KEYFRAMES, restart))
     fit = located.fit._replace(inliers=located.fit.inliers & ~restart)

@@ -22,9 +22,11 @@ from jvo.tracking.shutter import Moment, Spin, Timing, row_time
 from jvo.tracking.window import Reference, Window, gather_reference
 
 _LEAST_SHARE = 0.1  # Of the landmarks in view, for a frame to count as found.
+# With fewer inliers than both of these, most corners were noise, and the rest may be sliding along edges.
+_SOUND_SHARE, _SOUND_COUNT = 0.35, 100
 _ITERATIONS = 5
-# How far the spin during a frame may stray from the turn since the frame before, as a share of it. It is a few
-# times less than the truth, because the measurements that it is weighed against share their errors.
+# How far the spin during a frame may stray from the turn since the frame before, as a share of it. It is a
+# few times less than the truth, because the measurements that it is weighed against share their errors.
 _SPIN_DOUBT = 0.03
 
 # (reference, its pixels, image, guesses, matches) -> matches
@@ -42,6 +44,7 @@ class Located(NamedTuple):
     influence: uncertainty.Influence
     dense_information: Float[Array, "6 6"]
     found: Flag
+    doubtful: Flag  # Found well enough to go on from, but not to be relied on.
 
 
 class _Solution(NamedTuple):
@@ -79,7 +82,8 @@ def locate(
     consensus = jnp.where(matches.valid.sum() >= 2 * FEWEST_INLIERS, consensus, rough.T_reference_camera)
     rough = rough._replace(T_reference_camera=jax.lax.stop_gradient(consensus))
     solution = _solve(rig, window, images, reference, matches, rough, 2 * expected.noise)
-    enough = solution.fit.inliers.sum() >= jnp.maximum(FEWEST_INLIERS, _LEAST_SHARE * guesses.visible.sum())
+    inliers, visible = solution.fit.inliers.sum(), guesses.visible.sum()
+    enough = inliers >= jnp.maximum(FEWEST_INLIERS, _LEAST_SHARE * visible)
     sweep, _ = window.timing.sweeps(solution.spin)
     return Located(
         slot=rough.slot,
@@ -92,6 +96,7 @@ def locate(
         influence=uncertainty.influence(solution.equations[:6, :6], solution.gradients),
         dense_information=solution.dense_information,
         found=enough | solution.dense_agrees,
+        doubtful=(inliers < jnp.minimum(_SOUND_SHARE * visible, _SOUND_COUNT)) & ~solution.dense_agrees,
     )
 
 
@@ -130,7 +135,9 @@ def _solve(
         dense_equations, agrees = jnp.zeros_like(equations), jnp.array(False)
         if rig.mode == "rgbd":
             view = images.view(window.spare, rig.size, sweeps)
-            rows, agreement = dense.dense_rows(intrinsics, T, reference_view, surface, view, blur)
+            fits = residuals.squared_sigmas < pose.FAR_OUT
+            still = dense.without_movers(surface, rig.size, reference.pixels, fits, matches.valid & ~fits)
+            rows, agreement = dense.dense_rows(intrinsics, T, reference_view, still, view, blur)
             dense_equations, agrees = equations_of(rows, surface.points, [1, 0]), agreement.is_good()
             gradients = jnp.hstack(
                 [gradients, uncertainty.by_tile(uncertainty.gradients(rows), surface.pixels, rig.size)]

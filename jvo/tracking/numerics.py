@@ -40,7 +40,7 @@ def masked_median(values: Float[Array, " n"], valid: Bool[Array, " n"], default:
     return jnp.where(count > 0, ordered[count // 2], default)
 
 
-def first_maximum(values: Float[Array, "choices *points"]) -> Int[Array, "*points"]:
+def first_maximum(values: Float[Array, " choices *points"]) -> Int[Array, "*points"]:
     """`argmax` over the first axis, as two plain reductions. They vectorise, and its one does not."""
     values = keep(values)
     numbers = jnp.arange(len(values), dtype=values.dtype).reshape(-1, *[1] * (values.ndim - 1))
@@ -54,8 +54,8 @@ def cauchy_weight(squared_sigmas: Float[Array, "*shape"]) -> Float[Array, "*shap
 
 def solve_positive(matrix: Float[Array, "k k"], right: Float[Array, "k ..."]) -> Float[Array, "k ..."]:
     """Solves a positive semi-definite system. Directions that it leaves open get zero."""
-    # Damping relative to the diagonal holds in any units, and is just above float32's rounding.
-    damped = matrix + jnp.diag(3e-6 * jnp.diag(matrix) + 1e-9)
+    # Damping relative to the diagonal holds in any units, and is just above the rounding.
+    damped = matrix + jnp.diag(25 * jnp.finfo(matrix.dtype).eps * jnp.diag(matrix) + 1e-9)
     return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(damped), True), right)
 
 
@@ -91,7 +91,7 @@ def multiply(
 
 
 def apply(
-    matrices: Float[Array, "i j *points"], vectors: Float[Array, "j *points"]
-) -> Float[Array, "i *points"]:
+    matrices: Float[Array, "i j *points"], vectors: Float[Array, " j *points"]
+) -> Float[Array, " i *points"]:
     """A small matrix-vector product for each point."""
     return multiply(matrices, vectors[:, None])[:, 0]

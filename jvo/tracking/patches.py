@@ -1,8 +1,8 @@
 """Finding small patches of one image in another, at one level of their pyramids.
 
-Patches are compared by zero-mean normalised correlation, which a change of exposure leaves alone. Whole pixels
-are searched exhaustively: with the points along the vector registers that costs less than a few Lucas-Kanade
-iterations, and it has no local minima. Lucas-Kanade then finds the fraction of a pixel.
+Patches are compared by zero-mean normalised correlation, which a change of exposure leaves alone. Whole
+pixels are searched exhaustively: with the points along the vector registers that costs less than a few
+Lucas-Kanade iterations, and it has no local minima. Lucas-Kanade then finds the fraction of a pixel.
 """
 
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def cut(pyramid: Pyramid, level: Level, pixels: Pixels, side: int, warp: Matrice
 
 
 def cut_upright(pyramid: Pyramid, level: Level, pixels: Pixels, side: int) -> Patches:
-    """`cut` with no warp. A patch's pixels then share their weights, and each is read once, not four times."""
+    """`cut` with no warp. A patch's pixels then share their weights, so each is read only once."""
     corner = to_level(pixels, level) - (side - 1) / 2
     (x, y), (across, down) = jnp.floor(corner).astype(jnp.int32), keep(corner - jnp.floor(corner))
     offsets = jnp.arange(side + 1)[:, None]
@@ -54,7 +54,7 @@ def cut_upright(pyramid: Pyramid, level: Level, pixels: Pixels, side: int) -> Pa
 def correlate(
     templates: Patches, pyramid: Pyramid, level: Level, centres: Pixels, radius_x: int, radius_y: int
 ) -> tuple[Float[Array, "2*radius_y+1 2*radius_x+1 n"], Pixels]:
-    """Each template's correlation at the whole pixels round its centre, and that centre in the level's pixels."""
+    """Each template's correlation at the whole pixels round its centre, and that centre in the level."""
     side, rows, columns = len(templates), 2 * radius_y + 1, 2 * radius_x + 1
     x, y = middle = jnp.round(to_level(centres, level)).astype(jnp.int32)
     across, down = (jnp.arange(-reach, reach + 1) for reach in (radius_x + side // 2, radius_y + side // 2))
@@ -88,7 +88,7 @@ def search(templates: Patches, pyramid: Pyramid, level: Level, guesses: Pixels, 
 
 
 def refine(templates: Patches, pyramid: Pyramid, level: Level, guesses: Pixels, iterations: int) -> Refined:
-    """Lucas-Kanade from guesses good to a pixel of the level. The templates' rim serves their gradients only."""
+    """Lucas-Kanade from guesses good to a pixel of the level. The templates' rim is for gradients."""
     template, gx, gy = keep(_with_gradients(templates))
     side, scale, xy = len(template), 1 << level, _total(gx * gy)
     inverse = keep(invert2(matrices2(_total(gx * gx) + 1e-4, xy, xy, _total(gy * gy) + 1e-4)))

@@ -1,8 +1,9 @@
 """The pose of one frame, from its matches with a reference keyframe.
 
 Each landmark brings its inverse depth with a variance, and that depth is eliminated from the problem. A
-well-known landmark then constrains both coordinates of its match, as in PnP, while one of unknown depth constrains
-only the distance from its epipolar line. So one solver serves every sensor, and a pure rotation needs no depth.
+well-known landmark then constrains both coordinates of its match, as in PnP, while one of unknown depth
+constrains only the distance from its epipolar line. So one solver serves every sensor, and a pure rotation
+needs no depth.
 """
 
 from typing import NamedTuple
@@ -29,6 +30,7 @@ from jvo.tracking.numerics import (
 from jvo.tracking.projection import Intrinsics, Points, divisor, in_front, pose_jacobian, project
 
 OUTLIER = 3.5**2  # In squared sigmas. Two Gaussian coordinates exceed it twice in a thousand.
+FAR_OUT = 7.0**2  # Beyond it a residual gets no weight at all: those on a moving object would pull together.
 # Errors of the model (calibration, rolling shutter, drifting patches) add to each match's own. Their size, in
 # pixels, is estimated for every frame within these bounds; beyond the upper one a fit means nothing.
 LEAST_NOISE, MOST_NOISE = 0.1, 2.0
@@ -56,13 +58,12 @@ class Residuals(NamedTuple):
     inverse_depths: Float[Array, " n"]  # In the reference, having seen the match.
 
     def weighted(self) -> Float[Array, "2 7 n"]:
-        """Far outliers get no weight at all: those on a moving object would pull together."""
-        weight = jnp.sqrt(cauchy_weight(jnp.minimum(self.squared_sigmas, 4 * OUTLIER)))
-        return jnp.where(self.squared_sigmas < 4 * OUTLIER, weight, 0) * self.rows
+        weight = jnp.sqrt(cauchy_weight(jnp.minimum(self.squared_sigmas, FAR_OUT)))
+        return jnp.where(self.squared_sigmas < FAR_OUT, weight, 0) * self.rows
 
     def fit(self, T_reference_camera: Pose, noise: Scalar, most_noise: float = MOST_NOISE) -> "Fit":
-        """What these residuals, found with `noise`, say of the matches. The noise falls by steps, not at once."""
-        typical = masked_median(self.distance, self.squared_sigmas < 4 * OUTLIER, MOST_NOISE)
+        """What these residuals, found with `noise`, say of the matches. The noise falls by steps."""
+        typical = masked_median(self.distance, self.squared_sigmas < FAR_OUT, MOST_NOISE)
         noise = jnp.maximum(jnp.clip(typical, LEAST_NOISE, most_noise), noise / 3)
         return Fit(T_reference_camera, self.squared_sigmas < OUTLIER, self.inverse_depths, noise)
 
@@ -130,7 +131,7 @@ def fit_pose(
     noise: float | Scalar = MOST_NOISE,
     most_noise: float = MOST_NOISE,
 ) -> Fit:
-    """Refines a pose by reweighted least squares, while the noise shrinks from `noise` to what the fit shows."""
+    """Refines a pose by reweighted least squares, while `noise` shrinks to what the fit shows."""
 
     def iterate(_: int, fit: Fit) -> Fit:
         found = residuals(intrinsics, fit.T_reference_camera, landmarks, matches, fit.noise)
@@ -160,14 +161,14 @@ def find_consensus(
 
     def cost(T: Pose) -> Scalar:
         squared_sigmas = residuals(intrinsics, T, landmarks, matches, noise).squared_sigmas
-        return votes @ jnp.log1p(jnp.minimum(squared_sigmas, 4 * OUTLIER) / 4)
+        return votes @ jnp.log1p(jnp.minimum(squared_sigmas, FAR_OUT) / 4)
 
-    poses = jnp.concatenate([guess[None], jax.vmap(fit_sample)(_DRAWS)])
+    poses = jnp.concatenate([guess[None], jax.vmap(fit_sample)(jnp.asarray(_DRAWS))])
     return poses[jnp.argmin(jax.vmap(cost)(poses))]
 
 
 def restraint(landmarks: Landmarks, matches: Matches) -> Float[Array, "7 7"]:
-    """Damps steps of over a tenth of a radian or of the scene's distance, where the matches leave them open."""
+    """Damps steps of over a tenth of a radian or of the scene's distance, where nothing else does."""
     nearness = (landmarks.points[3] ** 2 * matches.valid).sum() / jnp.maximum(matches.valid.sum(), 1)
     return jnp.diag(jnp.concatenate([jnp.full(3, nearness + 1e-4), jnp.ones(3), jnp.zeros(1)])) / 0.1**2
 

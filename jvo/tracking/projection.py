@@ -1,7 +1,7 @@
 """The pinhole model and its derivatives.
 
-A point is homogeneous, `(x, y, z, w)` for the position `(x, y, z) / w`, so one at infinity is no special case.
-In the camera that first measures it, it reads `(x / z, y / z, 1, inverse depth)`.
+A point is homogeneous, `(x, y, z, w)` for the position `(x, y, z) / w`, so one at infinity is no special
+case. In the camera that first measures it, it reads `(x / z, y / z, 1, inverse depth)`.
 """
 
 import jax.numpy as jnp
@@ -22,16 +22,16 @@ def lift(intrinsics: Intrinsics, pixels: Pixels, inverse_depths: Float[Array, " 
     return jnp.stack([x, y, jnp.ones_like(x), inverse_depths])
 
 
-def in_front(points_camera: Float[Array, "4 *points"]) -> Bool[Array, "*points"]:
+def in_front(points_camera: Float[Array, " 4 *points"]) -> Bool[Array, "*points"]:
     return points_camera[2] > _NEAREST
 
 
-def divisor(points_camera: Float[Array, "4 *points"]) -> Float[Array, "*points"]:
+def divisor(points_camera: Float[Array, " 4 *points"]) -> Float[Array, "*points"]:
     """The points' z, made safe to divide by. `in_front` says where it is the true one."""
     return jnp.where(in_front(points_camera), points_camera[2], 1.0)
 
 
-def project(intrinsics: Intrinsics, points_camera: Float[Array, "4 *points"]) -> Float[Array, "3 *points"]:
+def project(intrinsics: Intrinsics, points_camera: Float[Array, " 4 *points"]) -> Float[Array, " 3 *points"]:
     """Each point's pixel and inverse depth."""
     fx, fy, cx, cy = intrinsics
     x, y, _, w = points_camera / divisor(points_camera)
@@ -39,7 +39,7 @@ def project(intrinsics: Intrinsics, points_camera: Float[Array, "4 *points"]) ->
 
 
 def point_jacobian(
-    intrinsics: Intrinsics, points_camera: Float[Array, "4 *points"]
+    intrinsics: Intrinsics, points_camera: Float[Array, " 4 *points"]
 ) -> Float[Array, "3 4 *points"]:
     """The derivative of `project` by the point."""
     fx, fy = intrinsics[:2]
@@ -55,7 +55,7 @@ def point_jacobian(
 
 
 def pose_jacobian(
-    intrinsics: Intrinsics, points_camera: Float[Array, "4 *points"]
+    intrinsics: Intrinsics, points_camera: Float[Array, " 4 *points"]
 ) -> Float[Array, "3 6 *points"]:
     """The derivative of `project` by a step of the camera's pose: the classic motion field."""
     fx, fy = intrinsics[:2]

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from jvo.tracking.numerics import keep
 
-Size = tuple[int, int]  # Height, width.
+Size = tuple[int, ...]  # Height, width.
 Level = int | Int[Array, ""]
 
 _SMALLEST_SIDE = 20  # The top level must still hold a patch and its search range.

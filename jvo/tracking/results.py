@@ -27,7 +27,7 @@ _COLUMNS = [
 
 
 class Results(contextlib.ExitStack):
-    """Appends frames and landmarks to a folder's files, and keeps the few numbers a frame that the report needs.
+    """Appends frames and landmarks to a folder's files, and keeps the few numbers that the report needs.
 
     A file is created by its first row, so a run that fails at once leaves nothing in the way of the next.
     """

@@ -30,15 +30,18 @@ def choose_mode(recording: Recording, wanted: Mode | None) -> Mode:
     mode = wanted or ("rgbd" if recording.has_depth else "stereo" if recording.has_right else "mono")
     if mode == "rgbd" and not recording.has_depth:
         raise UserError(
-            f"{recording.path}: has no depth images. Put them in depth/ beside images/, or choose another --mode."
+            f"{recording.path}: has no depth images. Put them in depth/ beside images/, "
+            "or choose another --mode."
         )
     if mode == "stereo" and not recording.has_right:
         raise UserError(
-            f"{recording.path}: has no right images. Put them in right/ beside images/, or choose another --mode."
+            f"{recording.path}: has no right images. Put them in right/ beside images/, "
+            "or choose another --mode."
         )
     if mode == "stereo" and recording.baseline is None:
         raise UserError(
-            f"{recording.path}: stereo needs the distance between the two cameras. Give it in metres with --baseline."
+            f"{recording.path}: stereo needs the distance between the two cameras. "
+            "Give it in metres with --baseline."
         )
     return mode
 
@@ -52,7 +55,7 @@ def track_recording(
     watch: Watcher,
     began: float,
 ) -> dict[str, Any]:
-    """Writes all of `results.FILES`, and returns the summary. `began` is the `perf_counter` at the command's start.
+    """Writes `results.FILES`, and returns the summary. `began` is `perf_counter` at the command's start.
 
     An interrupt ends the run early but in order. After an error, the poses so far are on disk.
     """

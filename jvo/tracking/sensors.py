@@ -45,7 +45,7 @@ class Input(NamedTuple):
     image: Real[Array, "height width"]
     depth: Float[Array, "height width"] | None = None  # In metres; 0 is no reading.
     right: Real[Array, "height width"] | None = None
-    T_previous_camera: Pose | None = None  # A guess of the motion, to try before the tracker's own.
+    T_previous_camera: Pose | None = None  # A guess of the motion, to try first. All zeros is no guess.
 
 
 class Depths(NamedTuple):
@@ -80,7 +80,7 @@ def _from_depth_image(depth: Float[Array, "height width"], pixels: Pixels) -> De
     around = _DEPTH_REACH * jnp.array([[0, 1, -1, 1, -1], [0, 1, 1, -1, -1]])[..., None]
     x, y = jnp.round(pixels).astype(jnp.int32)[:, None] + around
     readings = depth.at[y, x].get(mode="clip", wrap_negative_indices=False)
-    present = (readings > 0) & jnp.isfinite(readings)
+    present = (readings > 1e-3) & jnp.isfinite(readings)
     inverse = 1 / jnp.where(present, readings, 1)
     spread = (inverse.max(0) - inverse.min(0)) / 2
     variance = _DEPTH_NOISE**2 + (_DEPTH_BIAS * inverse[0]) ** 2 + spread**2

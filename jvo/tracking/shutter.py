@@ -1,9 +1,9 @@
 """Rolling shutters, and depth images that are not taken at the same moment as the colour ones.
 
-Most cheap cameras read their rows out over nearly a whole frame. At 3 degrees a frame that stretches the image by
-5 %, which a rigid model takes for centimetres of translation. So each measurement is turned back by what the
-camera turned between the middle of its frame and the moment of its row. The two delays involved are learned
-while tracking, and stay at zero for a global shutter.
+Most cheap cameras read their rows out over nearly a whole frame. At 3 degrees a frame that stretches the
+image by 5 %, which a rigid model takes for centimetres of translation. So each measurement is turned back by
+what the camera turned between the middle of its frame and the moment of its row. The two delays involved are
+learned while tracking, and stay at zero for a global shutter.
 """
 
 from typing import NamedTuple, Self
@@ -22,14 +22,15 @@ Equations = Float[Array, "12 12"]
 OWN = np.array([0, 1, 2, 3, 4, 5, 7, 8, 9])  # The unknowns of a single frame.
 _SHARED = np.array([6, 10, 11])
 
-_PRIOR = 1 / 0.3**2  # The information of a delay before anything is seen.
-_TRUST = 0.01  # A frame's measurements share their errors, so they count for this share of their number.
-_MEMORY = 0.98  # Unsynchronised sensors slide against each other, so old evidence fades.
+_DAMPING = 1 / 0.3**2  # The information of a delay before anything is seen.
+_TRUST = 0.1  # A frame's measurements share their errors, so they count for this share of their number.
+_SCATTER = 0.15  # However many they are, one frame gives a delay no better than this.
+_MEMORY = 0.95  # Unsynchronised sensors slide against each other, so old evidence fades.
 _NEGLIGIBLE = 0.1  # Smaller delays are other errors in disguise.
 
 
 class Timing(NamedTuple):
-    """In frames: the time from the top row to the bottom one, and from the colour image to the depth image."""
+    """In frames: from the top row to the bottom one, and from the colour image to the depth image."""
 
     delays: Float[Array, "2"]
     information: Float[Array, "2 2"]
@@ -47,13 +48,14 @@ class Timing(NamedTuple):
         return Sweep(jnp.zeros_like(spin), readout * spin), Sweep(lag * spin, readout * spin)
 
     def updated(self, equations: Equations) -> "Timing":
-        """Recursive least squares on a frame's normal equations, from which its pose and spin are eliminated."""
+        """Recursive least squares on a frame's normal equations, with its pose and spin eliminated."""
         own, shared = equations[OWN][:, OWN], equations[OWN][:, _SHARED]
         reduced = _TRUST * (equations[_SHARED][:, _SHARED] - shared.T @ solve_positive(own, shared))
-        gradient, information = reduced[1:, 0], reduced[1:, 1:]
+        reduced = solve_positive(jnp.eye(2) + _SCATTER**2 * reduced[1:, 1:], reduced[1:])
+        gradient, information = reduced[:, 0], reduced[:, 1:]
         total = _MEMORY * self.information + information
         gradient += information @ (self.applied() - self.delays)
-        step = solve_positive(total + _PRIOR * jnp.eye(2), gradient)
+        step = solve_positive(total + _DAMPING * jnp.eye(2), gradient)
         sound = jnp.isfinite(step).all()
         return Timing(jnp.clip(self.delays + jnp.where(sound, step, 0), -1, 1), jnp.where(sound, total, 0))
 
@@ -62,7 +64,8 @@ class Timing(NamedTuple):
     ) -> Float[Array, "2 12 n"]:
         """Appends to `rows` their derivatives by the frame's spin and by the two delays.
 
-        Each of those acts as a turn of the camera. `is_depth` says which of the two rows come from depth images.
+        Each of those acts as a turn of the camera. `is_depth` says which of the two rows come from depth
+        images.
         """
         by_turn, is_depth = rows[:, 3:6], is_depth[:, None, None]
         readout, lag = self.applied()

@@ -80,7 +80,7 @@ def _best_translation(
         guess = turned @ from_step(jnp.concatenate([flow / typical, jnp.stack([y, -x, 0])]))
         return fit_pose(intrinsics, guess, landmarks, matches, iterations=_ITERATIONS, noise=3 * parallax)
 
-    fits = jax.vmap(refine)(_DIRECTIONS)
+    fits = jax.vmap(refine)(jnp.asarray(_DIRECTIONS))
     noise = jnp.where(2 * fits.inliers.sum(1) > matches.valid.sum(), fits.noise, jnp.inf).min().clip(max=2.0)
 
     def cost(T: Pose) -> Scalar:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -59,19 +59,26 @@ class Tracker:
             inputs.check_size("mask", np.asarray(mask), camera)
         rig = inputs.make_rig(self._working, mode, baseline=baseline, mask=mask)
         self._state: core.State = compile_core(core.init, rig)(rig)
-        self._reweigh, self._on_landmarks = reweigh, on_landmarks
+        self._on_landmarks = on_landmarks
         self._history, self._T_world_window = History(on_settled), np.eye(4)
         self._frames, self._has_tracked = 0, False
         self._map: _Map | None = None
         self._tracks: core.Tracks | None = None
-        self._steps: dict[bool, Any] = {}
 
-        image, depth = np.zeros(rig.size, np.uint8), np.zeros(rig.size, np.float32)
-        step = self._step(
-            Input(image, depth if mode == "rgbd" else None, image if mode == "stereo" else None)
+        image, depth, guess = (
+            np.zeros(rig.size, np.uint8),
+            np.zeros(rig.size, np.float32),
+            np.eye(4, dtype=np.float32),
         )
+        frame = Input(image, depth if mode == "rgbd" else None, image if mode == "stereo" else None, guess)  # type: ignore[arg-type]
+        if reweigh is None:
+            self._step = compile_core(core.step, self._state, frame, donate=True)
+        else:
+            self._step = compile_plainly(
+                functools.partial(core.step, reweigh=reweigh), self._state, frame, donate=True
+            )
         if mode == "mono":
-            output = step.out_info[1]
+            output = self._step.out_info[1]
             example = output.reference, output.tracks, output.T_window_camera, self._state.previous.pulls
             self._revisit = compile_core(core.revisit, self._state, *example)
 
@@ -85,18 +92,19 @@ class Tracker:
     ) -> Estimate:
         """The pose of the next frame, as far as it is known now.
 
-        Images are grey or RGB, and `depth` is in metres with 0 for no reading. `T_previous_camera` is a guess of
-        the motion, from wheels or a network: the search starts there, and it carries the pose while lost.
+        Images are grey or RGB, and `depth` is in metres with 0 for no reading. `T_previous_camera` is a guess
+        of the motion, from wheels or a network: the search starts there, and it carries the pose while lost.
         """
         frame = inputs.make_input(
             self._given, self._working, self._mode, image, depth, right, T_previous_camera
         )
-        self._state, output = self._step(frame)(self._state, frame)
+        self._state, output = self._step(self._state, frame)
         output = jax.tree.map(np.asarray, output)
         status, self._tracks = Status(int(output.status)), output.tracks
         if output.swapped and not self._has_tracked:
             raise UserError(
-                "the left and right images seem to be swapped: things lie further right in the right one. Exchange them."
+                "the left and right images seem to be swapped: "
+                "things lie further right in the right one. Exchange them."
             )
         self._has_tracked |= bool(output.tracks.inliers.any())
         if output.is_keyframe:
@@ -134,14 +142,6 @@ class Tracker:
     def landmarks(self) -> Positions:
         """The well-known points of the current window, in the world."""
         return np.zeros((0, 3)) if self._map is None else self._map.points_world[self._map.reliable]
-
-    def _step(self, frame: Input) -> Any:
-        guessed = frame.T_previous_camera is not None
-        if guessed not in self._steps:
-            step = core.step if self._reweigh is None else functools.partial(core.step, reweigh=self._reweigh)
-            compile_ = compile_core if self._reweigh is None else compile_plainly
-            self._steps[guessed] = compile_(step, self._state, frame, donate=True)
-        return self._steps[guessed]
 
     def _move_window(self, T_before_window: Float[np.ndarray, "4 4"]) -> None:
         moved = self._T_world_window @ T_before_window

@@ -1,9 +1,9 @@
 """The covariance of the motion from one frame to the next.
 
-Two frames that are matched to the same keyframe share its errors, and those cancel in the motion between them.
-No noise model knows by how much, so it is measured. A measurement's influence is how far its residual pulls
-the pose. The changes of those pulls from frame to frame are independent errors of the motion, and their outer
-products sum to its covariance (the sandwich estimator).
+Two frames that are matched to the same keyframe share its errors, and those cancel in the motion between
+them. No noise model knows by how much, so it is measured. A measurement's influence is how far its residual
+pulls the pose. The changes of those pulls from frame to frame are independent errors of the motion, and their
+outer products sum to its covariance (the sandwich estimator).
 """
 
 from typing import NamedTuple
@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jvo.geometry.rigid import Pose, adjoint, invert
+from jvo.tracking.dense import TILES, tile_of
 from jvo.tracking.numerics import Flag, Scalar, keep, solve_positive
 from jvo.tracking.projection import Pixels
 from jvo.tracking.pyramid import Size
@@ -20,8 +21,6 @@ from jvo.tracking.sensors import Rig
 
 Covariance = Float[Array, "6 6"]
 
-_TILES_A_SIDE = 8  # Neighbouring dense samples share their errors, so each tile counts as one measurement.
-_TILES = _TILES_A_SIDE**2
 # Robust weights hide a part of the errors, and overlapping patches share theirs.
 _INFLATION = 3.0
 _FLOOR = 0.01  # A share of the pose's own covariance, which keeps the result positive for identical frames.
@@ -34,7 +33,7 @@ class Influence(NamedTuple):
 
 def groups(rig: Rig, tracks: int) -> int:
     """How many independent measurements a frame has."""
-    return tracks + (_TILES if rig.mode == "rgbd" else 0)
+    return tracks + (TILES if rig.mode == "rgbd" else 0)
 
 
 def gradients(rows: Float[Array, "2 7 n"]) -> Float[Array, "6 n"]:
@@ -43,8 +42,8 @@ def gradients(rows: Float[Array, "2 7 n"]) -> Float[Array, "6 n"]:
 
 
 def by_tile(gradients: Float[Array, "6 n"], pixels: Pixels, size: Size) -> Float[Array, "6 tiles"]:
-    column, row = (pixels * _TILES_A_SIDE / jnp.array(size[::-1])[:, None]).astype(jnp.int32)
-    return jax.ops.segment_sum(keep(gradients).T, row * _TILES_A_SIDE + column, _TILES).T
+    """Neighbouring dense samples share their errors, so each tile counts as one measurement."""
+    return jax.ops.segment_sum(keep(gradients).T, tile_of(pixels, size), TILES).T
 
 
 def influence(information: Float[Array, "6 6"], gradients: Float[Array, "6 groups"]) -> Influence:

@@ -91,7 +91,8 @@ def gather_reference(
         (ids,) = jnp.nonzero(window.seen[slot], size=TRACKS, fill_value=LANDMARKS)
     points = invert(window.T_window_keyframe[slot]) @ window.points[:, ids]
     valid = (ids < LANDMARKS) & window.seen[slot, ids] & in_front(points)
-    # A track follows the patch round the observed pixel, so that pixel gives the ray, and the map only the depth.
+    # A track follows the patch round the observed pixel, so that pixel gives the ray, and the map only the
+    # depth.
     pixels, inverse_depths = window.observations[:2, slot][:, ids], project(intrinsics, points)[2]
     variance = window.variance[ids] / jnp.where(valid, points[2], 1) ** 4
     sweep, _ = window.timing.sweeps(window.spins[slot][:, None])
@@ -157,7 +158,7 @@ def adjust_window(intrinsics: Intrinsics, window: Window) -> Window:
 
 
 def recentre(window: Window, T_window_centre: Pose) -> Window:
-    """Moves the window's frame. Kept near the camera, float32 is as exact after a kilometre as at the start."""
+    """Moves the window's frame. Near the camera, float32 is as exact after a kilometre as at the start."""
     T_centre_window = invert(T_window_centre)
     poses = orthonormalise(T_centre_window @ window.T_window_keyframe)
     return window._replace(T_window_keyframe=poses, points=T_centre_window @ window.points)
