@@ -25,6 +25,7 @@ _CAMERA = re.compile(r"camera:(.+)|/dev/(?:video\d+|v4l/.+)")
 # None of FFmpeg's local protocols, so that what a server sends cannot name a file of the user's.
 _PROTOCOLS = "http,https,tls,crypto,tcp,udp,rtp,srtp,rtsp,rtsps,rtmp,rtmps,srt"
 _PIPE_FORMATS = "matroska,mov,mpegts,nut,flv,h264,hevc,mjpeg,mpjpeg,yuv4mpegpipe,ivf,avi,png_pipe,jpeg_pipe"
+_START_SOON = {"fpsprobesize": "0"}  # FFmpeg would hold the first frames back to estimate their rate.
 SILENCE_SECONDS = 30.0
 _BYTES_AHEAD = 2**28  # Frames wait here while the model works, so that a camera drops none.
 _POLL_SECONDS = 0.1
@@ -116,7 +117,7 @@ def _opening(address: str) -> dict[str, Any]:
     if _URL.match(address):
         if address.partition(":")[0].lower() not in _PROTOCOLS.split(","):
             raise UserError(f"a stream's address must start with one of: {_PROTOCOLS.replace(',', ', ')}.")
-        return {"file": address, "options": {"protocol_whitelist": _PROTOCOLS}}
+        return {"file": address, "options": {"protocol_whitelist": _PROTOCOLS, **_START_SOON}}
     if camera := _CAMERA.fullmatch(address):
         name = camera[1] or address
         if sys.platform == "darwin":
@@ -125,7 +126,7 @@ def _opening(address: str) -> dict[str, Any]:
             return {"file": f"video={name}", "format": "dshow"}
         return {"file": f"/dev/video{name}" if name.isdecimal() else name, "format": "v4l2"}
     pipe = "pipe:0" if address == "-" else str(Path(address).absolute())
-    return {"file": pipe, "options": {"format_whitelist": _PIPE_FORMATS}}
+    return {"file": pipe, "options": {"format_whitelist": _PIPE_FORMATS, **_START_SOON}}
 
 
 def _surviving(container: Any) -> Iterator[Any]:

@@ -60,7 +60,7 @@ def claim(folder: Path, settings: Mapping[str, Any], runs: Sequence[Run]) -> Ite
     except filelock.Timeout as error:
         raise UserError(f"{folder}: another process runs this sweep. Stop it, or wait for it.") from error
     with lock:
-        new = {
+        new: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "config": settings,
             "runs": {run.name: run.values for run in runs},

@@ -59,7 +59,7 @@ def make_clips(config: SequencesConfig) -> dict[str, list[Clip]]:
     held_out = 0.0 if any(entry.split == "val" for entry in entries) else config.held_out
     parts = [part for entry in entries for part in _parts(entry, held_out)]
     _check_apart(parts)
-    cache = config.cache and FrameCache(config.cache, note)
+    cache = FrameCache(config.cache, note) if config.cache else None
     by_split = {split: [part for part in parts if part.split == split] for split in SPLITS}
     return {
         split: [_clip(config, cache, part, name) for part, name in zip(own, _names(own), strict=True)]

@@ -33,7 +33,7 @@ def fit(image: UInt8[np.ndarray, "rows columns channels"], config: SequencesConf
     elif (rows, columns) != (height, width):
         # Pillow's bilinear filter is antialiased, and is the one that the original's weights have seen.
         picture = Pillow.fromarray(image if channels == 3 else image[..., 0])
-        image = np.atleast_3d(picture.resize((width, height), Pillow.Resampling.BILINEAR))
+        image = np.atleast_3d(np.asarray(picture.resize((width, height), Pillow.Resampling.BILINEAR)))
     return np.array(np.broadcast_to(image, (height, width, 3)), order="C")
 
 
@@ -54,7 +54,8 @@ def given_moments(config: StatisticsConfig) -> dict[int, Moments]:
 def statistics_table(known: Mapping[int, Moments]) -> dict[str, Float[np.ndarray, "sources 3"]]:
     """A row for each source. One that is not known gets the mean of those that are."""
     rows = {index: np.array([moments.mean, moments.std], np.float32) for index, moments in known.items()}
-    table = np.stack([rows.get(i, np.mean(list(rows.values()), axis=0)) for i in range(len(SOURCES))], axis=1)
+    usual = np.stack(list(rows.values())).mean(0)
+    table = np.stack([rows.get(index, usual) for index in range(len(SOURCES))], axis=1)
     return {"mean": table[0], "std": table[1]}
 
 

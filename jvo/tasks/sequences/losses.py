@@ -1,5 +1,6 @@
 """The loss terms. Each gives one value for each segment, from its real steps alone."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -38,22 +39,20 @@ def sequence_loss(
     return sum(weight * values[name] for name, weight in config.terms.items()), logged  # type: ignore[return-value]
 
 
+@dataclasses.dataclass
 class _Terms:
     """A method for each key of `TermWeights`."""
 
-    def __init__(
-        self,
-        config: LossConfig,
-        convention: Convention,
-        estimate: Estimate,
-        labels: Labels,
-        valid: Valid,
-        counted: Bool[Array, " batch"],
-    ) -> None:
-        self._config, self._convention, self._estimate = config, convention, estimate
-        self._labels, self._valid, self._counted = labels, valid, counted
-        self._frames = jnp.pad(valid, ((0, 0), (1, 0)), constant_values=True)
-        self._weighted = functools.partial(_weighted, rotation_weight=config.rotation_weight)
+    _config: LossConfig
+    _convention: Convention
+    _estimate: Estimate
+    _labels: Labels
+    _valid: Valid
+    _counted: Bool[Array, " batch"]
+
+    def __post_init__(self) -> None:
+        self._frames = jnp.pad(self._valid, ((0, 0), (1, 0)), constant_values=True)
+        self._weighted = functools.partial(_weighted, rotation_weight=self._config.rotation_weight)
 
     @functools.cached_property
     def _paths(self) -> list[Path]:
@@ -84,6 +83,7 @@ class _Terms:
         return _mean(rotation + jnp.square(t - t_true).mean(-1), self._frames)
 
     def global_output(self) -> Losses:
+        assert self._estimate.poses is not None  # The config has checked it.
         true = _as_vectors(self._paths[1])[:, 1:]
         return self._weighted(_wrapped(self._estimate.poses - true), self._valid)
 

@@ -35,7 +35,7 @@ def follow(
         stamps, images = zip(*held, strict=True)
         example = make_example(images, source, size)
         if corruption_seed is not None:
-            example["corruption"] = np.uint32([corruption_seed, number])
+            example["corruption"] = np.array([corruption_seed, number], np.uint32)
         labels = predictor(jax.tree.map(lambda x: x[None], example))["labels"][0, : len(held) - 1]
         if not np.isfinite(labels).all():
             raise JvoError(f"the model of step {predictor.step} gave a motion that is not finite.")

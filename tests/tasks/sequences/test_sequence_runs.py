@@ -137,8 +137,8 @@ def test_poses_come_while_a_pipe_is_open_and_ctrl_c_finishes_the_work(predict, t
                 done.wait(20)
 
     def camera():
-        with contextlib.suppress(OSError, av.FFmpegError):
-            write_video(str(pipe), interrupt_once_poses_come)
+        with contextlib.suppress(OSError, av.FFmpegError), pipe.open("wb", buffering=0) as file:
+            write_video(file, interrupt_once_poses_come)
 
     threading.Thread(target=camera, daemon=True).start()
     start, poses = time.monotonic(), predict(pipe, "--show")
