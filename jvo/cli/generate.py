@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from jvo.errors import UserError
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add(flag: str, kind: type, help: str, **options: object) -> None:
@@ -15,12 +17,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--episodes", int, "shortest paths in each room (default: 10)", metavar="N")
     add("--share", float, "of an episode's steps that start a pair (default: 0.2)", metavar="F")
     add("--window", int, "the most actions in a pair (default: 1)", metavar="N")
+    add("--garments", int, "draw this many garments with keypoints instead, and a tenth more", metavar="N")
     add("--seed", int, "default: 0", metavar="N")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from jvo.tasks.pairs import generate
+    from jvo.tasks import keypoints, pairs
 
     options = vars(arguments)
     out = options.pop("out")
-    print(f"{generate(out, **options)} pairs written to {out}")
+    if "garments" not in options:
+        print(f"{pairs.generate(out, **options)} pairs written to {out}")
+        return
+    count, seed = options.pop("garments"), options.pop("seed", 0)
+    if options or not 1 <= count <= 10**6:
+        raise UserError("--garments takes 1 to 1000000, and goes with --out and --seed alone.")
+    config = keypoints.GarmentsConfig(train=count, val=-(-count // 10), seed=seed)
+    print(f"{keypoints.write_garments(out, config)} garments written to {out}")

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,16 @@ import numpy as np
 from jvo.errors import UserError, import_extra
 from jvo.nn.torch_weights import Source, convert, load_tensors, to_flax_layout, torch_key
 
-_STEMS = ("conv1.weight", "stem.conv.weight")
+_STEMS = ("conv1.weight", "stem.conv.weight", "features.0.weight")
 _HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")
 
 
-def load_backbone(name: str, variables: dict[str, Any]) -> dict[str, Any]:
-    """A backbone's `params` and `batch_stats`, from a file or from a model such as timm/resnet18.a1_in1k."""
-    stem = variables["params"].get("conv1") or variables["params"]["stem_conv"]
+def load_backbone(name: str, variables: dict[str, Any], unused: Iterable[str] = ()) -> dict[str, Any]:
+    """A backbone's `params` and `batch_stats`, from a file or from a model such as timm/resnet18.a1_in1k.
+
+    `unused` are patterns for the keys of stages that the backbone leaves out.
+    """
+    stem = next(filter(None, map(variables["params"].get, ("conv1", "stem_conv", "features_0"))))
     adapt = functools.partial(_adapt_stem, channels=stem["kernel"].shape[2])
 
     def source_of(path: str) -> str | Source:
@@ -26,7 +30,9 @@ def load_backbone(name: str, variables: dict[str, Any]) -> dict[str, Any]:
 
     tensors = load_tensors(_fetch(name))
     try:
-        return convert(tensors, variables, source_of, unused=["fc.*", "head.*"])
+        return convert(
+            tensors, variables, source_of, unused=["fc.*", "head.*", "classifier.*", "pre_logits.*", *unused]
+        )
     except UserError as error:
         raise UserError(f"{name}: {error}") from error
 

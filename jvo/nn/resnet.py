@@ -13,13 +13,14 @@ class ResNet(nn.Module):
     depth: int = 18
     width: int = 64
     groups: int | None = None  # Of GroupNorm. With none, it is BatchNorm.
+    stages: int = 4  # The later ones are left out.
 
     @nn.compact
     def __call__(self, x: Features, training: bool) -> list[Features]:
         """The output of each stage, at strides 4, 8, 16 and 32."""
         x = max_pool(nn.relu(_norm(self.groups, training, "bn1")(conv(self.width, 7, 2, name="conv1")(x))))
         stages = []
-        for stage, count in enumerate(BLOCKS[self.depth]):
+        for stage, count in enumerate(BLOCKS[self.depth][: self.stages]):
             for index in range(count):
                 stride, name = 2 if stage > 0 and index == 0 else 1, f"layer{stage + 1}_{index}"
                 x = Block(self.width * 2**stage, stride, self.depth >= 50, self.groups, name=name)(

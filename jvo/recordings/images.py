@@ -46,20 +46,23 @@ class ImageFiles:
         if (name := self.names[index]) is None:
             return None
         path = self.folder / name
-        try:
-            if path.stat().st_size > _MAX_BYTES:
-                raise UserError(f"{path}: is over the limit of {_MAX_BYTES // 2**20} MiB for an image.")
-            data = path.read_bytes()
-        except OSError as error:
-            raise UserError(f"{path}: cannot be read ({error.strerror}). Restore the file.") from error
-        return decode_image(data, str(path), grey=grey)
+        return decode_image(read_image_file(path), str(path), grey=grey)
 
 
-def decode_image(data: bytes, origin: str, *, grey: bool = False) -> np.ndarray:
+def read_image_file(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise UserError(f"{path}: is over the limit of {_MAX_BYTES // 2**20} MiB for an image.")
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read ({error.strerror}). Restore the file.") from error
+
+
+def decode_image(data: bytes, origin: str, *, grey: bool = False, upright: bool = True) -> np.ndarray:
     """(height, width, channels) in the stored type, red first. The content decides the format."""
     try:
         if data.startswith(b"\xff\xd8"):
-            return _decode_jpeg(data, grey)
+            return _decode_jpeg(data, grey, upright)
         if data.startswith(b"\x93NUMPY"):
             return _decode_array(data)
         return _decode_png(data) if data.startswith(_PNG_SIGNATURE) else _decode_with_opencv(data)
@@ -72,7 +75,7 @@ def _check_size(width: int, height: int) -> None:
         raise ValueError(f"it is {width}x{height}, and the limit is {MAX_PIXELS:,} pixels")
 
 
-def _decode_jpeg(data: bytes, grey: bool) -> np.ndarray:
+def _decode_jpeg(data: bytes, grey: bool, upright: bool) -> np.ndarray:
     height, width, colourspace, _ = simplejpeg.decode_jpeg_header(data)
     _check_size(width, height)
     wanted = "GRAY" if grey or colourspace == "Gray" else "RGB"
@@ -82,7 +85,10 @@ def _decode_jpeg(data: bytes, grey: bool) -> np.ndarray:
         if not _HARMLESS_IN_JPEG.search(str(error)):
             raise
         image = simplejpeg.decode_jpeg(data, wanted, strict=False)
-    return turn_upright(image, _exif_quarter_turns(data))
+    orientation = _exif_orientation(data) if upright else 1
+    if orientation in (2, 4, 5, 7):  # Mirrored, as some front cameras store it.
+        image = np.ascontiguousarray(image[:, ::-1])
+    return turn_upright(image, {3: 2, 4: 2, 5: 1, 6: 3, 7: 3, 8: 1}.get(orientation, 0))
 
 
 def turn_upright(image: np.ndarray, quarter_turns: int) -> np.ndarray:
@@ -90,7 +96,7 @@ def turn_upright(image: np.ndarray, quarter_turns: int) -> np.ndarray:
     return np.ascontiguousarray(np.rot90(image, quarter_turns)) if quarter_turns % 4 else image
 
 
-def _exif_quarter_turns(jpeg: bytes) -> int:
+def _exif_orientation(jpeg: bytes) -> int:
     """The turn that a viewer, and OpenCV's `imread` in a calibration script, gives a phone's photograph."""
     start = jpeg.find(b"Exif\0\0", 0, 256)
     if start < 0:
@@ -102,7 +108,7 @@ def _exif_quarter_turns(jpeg: bytes) -> int:
         for entry in range(struct.unpack_from(order + "H", tiff, directory)[0]):
             tag, _, _, value = struct.unpack_from(order + "HHIH", tiff, directory + 2 + 12 * entry)
             if tag == 0x0112:
-                return {3: 2, 6: 3, 8: 1}.get(value, 0)
+                return value
     except struct.error:
         pass  # Broken metadata does not spoil the pixels.
     return 0

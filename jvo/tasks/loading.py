@@ -18,7 +18,12 @@ from jvo.training.predictor import Predictor
 from jvo.training.task import Task
 from jvo.training.trainer import load_predictor
 
-_BUILT_IN = {"pairs": "jvo.tasks.pairs:make_task", "sequences": "jvo.tasks.sequences:make_task"}
+_BUILT_IN = {
+    "pairs": "jvo.tasks.pairs:make_task",
+    "sequences": "jvo.tasks.sequences:make_task",
+    "keypoints": "jvo.tasks.keypoints:make_task",
+    "prediction": "jvo.tasks.prediction:make_task",
+}
 
 
 def load_experiment(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> tuple[Task, RunConfig]:
@@ -34,6 +39,8 @@ def load_run(
 
 
 def config_settings(path: str | os.PathLike[str]) -> Settings:
+    if Path(path).name == run_folder.CONFIG and Path(path).with_name(run_folder.RECORD).exists():
+        return run_settings(Path(path).parent)  # A copy of a run must not train the run that it came from.
     values, origins = read_settings(path)
     return Settings({"out": f"runs/{Path(path).stem}", **values}, origins)
 

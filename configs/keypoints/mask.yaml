@@ -1,0 +1,3 @@
+# The mask net.
+base: pyramid-v3.yaml
+task.model: {network: mask, width: 128}

@@ -1,0 +1,91 @@
+"""Scores of predictions against labels, and the trivial predictions that a model must beat."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from jvo.geometry import boxes
+from jvo.tasks.keypoints.labels import ABSENT, VISIBLE, Instance, Labels, by_subject
+from jvo.tasks.keypoints.oks import oks_scores
+from jvo.tasks.keypoints.skeleton import Skeleton
+
+
+def score(labels: Labels, predictions: Sequence[Instance]) -> dict[str, float]:
+    """The normalised error, overall and by category and landmark, and OKS AP and AR if there are sigmas."""
+    skeleton, truths = labels.skeleton, [x for x in labels.instances if x.labelled]
+    errors = normalised_errors(skeleton, truths, pair_up(truths, predictions))
+    categories = np.array([x.category for x in truths])
+    groups = {f"category_error/{c.name}": errors[categories == i] for i, c in enumerate(skeleton.categories)}
+    groups |= {f"landmark_error/{name}": errors[:, i] for i, name in enumerate(skeleton.landmarks)}
+    oks = oks_scores(skeleton, labels.instances, predictions) if skeleton.sigmas else {}
+    return _means({"normalised_error": errors}) | oks | _means(groups)
+
+
+def pair_up(truths: Sequence[Instance], predictions: Sequence[Instance]) -> list[Instance | None]:
+    """For each truth, the prediction for its image and category or, of several, that with the nearest box."""
+    found = by_subject(predictions)
+
+    def partner(truth: Instance) -> Instance | None:
+        if len(options := found.get((truth.photo, truth.category), [])) < 2:
+            return options[0] if options else None
+        return options[boxes.iou(truth.bounds, np.array([x.bounds for x in options])).argmax()]
+
+    return list(map(partner, truths))
+
+
+def normalised_errors(
+    skeleton: Skeleton, truths: Sequence[Instance], partners: Sequence[Instance | None]
+) -> Float[np.ndarray, "truths landmarks"]:
+    """1 for a point that was not predicted, and NaN for one that does not count."""
+    errors = np.full((len(truths), len(skeleton.landmarks)), np.nan)
+    for row, truth, partner in zip(errors, truths, partners, strict=True):
+        if unit := _unit_length(skeleton, truth):
+            row[:] = 1
+            if partner:
+                distances = np.linalg.norm(partner.points - truth.points, axis=1)
+                row[:] = np.where(partner.visibility > ABSENT, distances / unit, 1)
+            row[truth.visibility != VISIBLE] = np.nan
+    return errors
+
+
+def overlaps(truths: Sequence[Instance], partners: Sequence[Instance | None]) -> Float[np.ndarray, " truths"]:
+    return np.array(
+        [boxes.iou(a.bounds, b.bounds) if b else 0 for a, b in zip(truths, partners, strict=True)]
+    )
+
+
+def mean_shapes(
+    skeleton: Skeleton, instances: Sequence[Instance], frames: Float[np.ndarray, "instances 4"]
+) -> Float[np.ndarray, "categories landmarks 2"]:
+    """Each category's mean points, from the centre of each instance's frame and in units of its size."""
+    total, count = np.zeros((*skeleton.members.shape, 2)), np.zeros((*skeleton.members.shape, 1))
+    for x, frame in zip(instances, frames, strict=True):
+        present = (x.visibility > ABSENT)[:, None]
+        total[x.category] += present * (x.points - boxes.centres(frame)) / boxes.sizes(frame).clip(1)
+        count[x.category] += present
+    return total / count.clip(1)
+
+
+def place_shapes(
+    skeleton: Skeleton, shapes: np.ndarray, instances: Sequence[Instance], frames: np.ndarray
+) -> list[Instance]:
+    return [
+        x._replace(
+            points=boxes.centres(frame) + shapes[x.category] * boxes.sizes(frame),
+            visibility=np.where(skeleton.members[x.category], VISIBLE, ABSENT),
+        )
+        for x, frame in zip(instances, frames, strict=True)
+    ]
+
+
+def _unit_length(skeleton: Skeleton, truth: Instance) -> float:
+    """0 where the instance cannot be scored: one of its pair is absent, or the two coincide."""
+    if not (pair := list(skeleton.categories[truth.category].normalise_by)):
+        return float(np.linalg.norm(boxes.sizes(truth.bounds)))
+    a, b = truth.points[pair]
+    return float(np.linalg.norm(a - b)) if (truth.visibility[pair] > ABSENT).all() else 0.0
+
+
+def _means(groups: dict[str, np.ndarray]) -> dict[str, float]:
+    return {name: float(np.nanmean(errors)) for name, errors in groups.items() if np.isfinite(errors).any()}

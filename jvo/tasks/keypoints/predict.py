@@ -1,0 +1,146 @@
+"""`jvo predict` for keypoints: images or a list of them in, points, overlays and a report out."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import simplejpeg
+
+from jvo.errors import UserError
+from jvo.files import make_output_folder, write_atomically
+from jvo.recordings.folders import in_numeric_order
+from jvo.recordings.images import IMAGE_SUFFIXES
+from jvo.report import page
+from jvo.report.overlays import Canvas, contact_sheet
+from jvo.tasks.keypoints.coco_json import format_results
+from jvo.tasks.keypoints.config import PredictConfig
+from jvo.tasks.keypoints.fashion_csv import format_csv
+from jvo.tasks.keypoints.labels import Instance, Labels, Photo, by_subject, unlabelled
+from jvo.tasks.keypoints.pictures import overlay
+from jvo.tasks.keypoints.pipeline import make_pipeline
+from jvo.tasks.keypoints.skeleton import Skeleton, plain_name
+from jvo.tasks.keypoints.sources import LABEL_SUFFIXES, read_labels
+from jvo.training.console import note
+from jvo.training.predictor import Predictor
+from jvo.training.task import Request
+
+_CSV, _JSON, _OVERLAYS, _REPORT = _NAMES = ("keypoints.csv", "keypoints.json", "overlays", "report.html")
+_IN_REPORT = 24
+_MAX_FILES = 2_000_000
+
+
+def predict_files(predictor: Predictor, request: Request) -> list[Path]:
+    if request.show or request.live:
+        raise UserError("live input and --show are for sequence models. Give a keypoint model images.")
+    pipeline = make_pipeline(predictor)
+    if pipeline.main.config.model.network == "refiner":
+        raise UserError(
+            f"{predictor.config.out}: a refiner only corrects points. Predict with a heatmap network's run, "
+            f"and task.predict.refiner={predictor.config.out}"
+        )
+    options = pipeline.options
+    skeleton, queries, photos = _queries(request.inputs, pipeline.main.skeleton, options)
+    make_output_folder(request.out, _NAMES)
+    predictions = list(pipeline(queries))
+    files = result_files(skeleton, predictions)
+    for name, text in files.items():
+        write_atomically(request.out / name, text)
+
+    shown: dict[Photo, list[Instance]] = {photo: [] for photo in photos[: options.overlays]}
+    for prediction in predictions:
+        shown.get(prediction.photo, []).append(prediction)
+    if 0 < len(shown) < len(photos):
+        note(
+            f"the first {len(shown)} of {len(photos)} images get an overlay; task.predict.overlays sets that"
+        )
+    summary = (
+        f"{len(predictions)} instances in {len(photos)} images, by step {predictor.step} of the run "
+        f"{predictor.config.out}."
+    )
+    blocks = [page.paragraph(summary), *_write_overlays(request.out / _OVERLAYS, skeleton, shown)]
+    write_atomically(request.out / _REPORT, page.page("Predicted keypoints", blocks))
+    return [request.out / name for name in [*files, *[_OVERLAYS] * bool(shown), _REPORT]]
+
+
+def result_files(skeleton: Skeleton, predictions: Sequence[Instance]) -> dict[str, str]:
+    """COCO results and, where it can hold them, the CSV: it has no boxes, and one row for each subject."""
+    fits = len(by_subject(predictions)) == len(predictions) and all(
+        x.heights is not None for x in predictions
+    )
+    return ({_CSV: format_csv(skeleton, predictions)} if fits else {}) | {
+        _JSON: format_results(skeleton, predictions)
+    }
+
+
+def _queries(inputs: Sequence[Path], skeleton: Skeleton, options: PredictConfig) -> Labels:
+    """What is asked: images, each with its category and perhaps a box."""
+    category = options.category
+    if missing := [path for path in inputs if not path.exists()]:
+        raise UserError(f"{missing[0]}: there is no such file or folder. Check the path.")
+    if not (
+        listings := [path for path in inputs if path.suffix.lower() in LABEL_SUFFIXES and path.is_file()]
+    ):
+        files = dict.fromkeys(
+            file for path in inputs for file in (_images_in(path) if path.is_dir() else [path])
+        )
+        start = inputs[0] if len(inputs) == 1 and inputs[0].is_dir() else Path()
+        photos = [
+            Photo(file, (file.relative_to(start) if start.parts else file).as_posix(), number)
+            for number, file in enumerate(files, 1)
+        ]
+        return Labels(
+            skeleton, [unlabelled(x, _category(x, skeleton, category), skeleton) for x in photos], photos
+        )
+    if len(inputs) > 1:
+        raise UserError(
+            f"{listings[0]}: is a list of images, so it must be the only input. Predict it alone."
+        )
+    skeleton, instances, listed = read_labels(listings[0], skeleton, options.images)
+    instances = [x for x in instances if not x.crowd] or [
+        unlabelled(photo, _category(photo, skeleton, category), skeleton) for photo in listed
+    ]
+    return Labels(skeleton, instances, listed)
+
+
+def _images_in(folder: Path) -> list[Path]:
+    """At any depth, without hidden files and folders."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = in_numeric_order([name for name in folders if not name.startswith(".")])
+        images = [
+            name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+        ]
+        found += [Path(parent, name) for name in in_numeric_order(images)]
+        if len(found) > _MAX_FILES:
+            raise UserError(f"{folder}: is over the limit of {_MAX_FILES:,} images. Give it in parts.")
+    if not found:
+        raise UserError(f"{folder}: has no images ({', '.join(IMAGE_SUFFIXES)}). Check the path.")
+    return found
+
+
+def _category(photo: Photo, skeleton: Skeleton, given: str | None) -> int:
+    """The one given, or the only one, or that which the image's folder is named for."""
+    names = [plain_name(category.name) for category in skeleton.categories]
+    if given:
+        return skeleton.category_index(given, "task.predict.category")
+    if (folder := plain_name(photo.path.absolute().parent.name)) in names or len(names) == 1:
+        return names.index(folder) if folder in names else 0
+    raise UserError(
+        f"{photo.path}: its category is not known. Add task.predict.category=NAME, or keep it in a "
+        f"folder of that name. Choose from: {', '.join(names)}."
+    )
+
+
+def _write_overlays(folder: Path, skeleton: Skeleton, shown: dict[Photo, list[Instance]]) -> list[page.Html]:
+    tiles = []
+    for number, (photo, predictions) in enumerate(shown.items(), 1):
+        make_output_folder(folder)
+        pixels = overlay(skeleton, photo.read(), predictions)
+        stem = re.sub(r"[^\w.-]", "_", photo.path.stem)[:60]
+        write_atomically(folder / f"{number:04}-{stem}.jpg", simplejpeg.encode_jpeg(pixels, 90))
+        if number <= _IN_REPORT:
+            tiles.append(canvas := Canvas(pixels, 240))
+            canvas.caption(photo.path.name)
+    sheets = [contact_sheet([tile.pixels for tile in tiles], 4)] if tiles else []
+    return [page.picture(sheet, f"The first {len(tiles)} images") for sheet in sheets]

@@ -1,0 +1,99 @@
+"""Finds, reads and splits a data set, and writes a generated one."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from jvo.config import build, to_plain
+from jvo.errors import UserError
+from jvo.files import make_output_folder, write_atomically
+from jvo.tasks.keypoints.coco_json import format_coco, read_coco
+from jvo.tasks.keypoints.config import GarmentsConfig, KeypointsConfig
+from jvo.tasks.keypoints.fashion_csv import format_csv, read_csv
+from jvo.tasks.keypoints.garments import draw_garments
+from jvo.tasks.keypoints.labels import Labels, Photo
+from jvo.tasks.keypoints.skeleton import Skeleton, read_skeleton
+
+LABEL_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
+
+
+def read_labels(
+    path: str | os.PathLike[str], skeleton: Skeleton | None = None, images: Path | None = None
+) -> Labels:
+    """A FashionAI CSV or a COCO annotation file. `images` is the folder that its names start from."""
+    return (read_coco if Path(path).suffix.lower() == ".json" else read_csv)(Path(path), skeleton, images)
+
+
+def load_splits(config: KeypointsConfig) -> dict[str, Labels]:
+    if not config.root:
+        return {split: draw_garments(config.garments, split) for split in ("train", "val")}
+    skeleton = read_skeleton(config.skeleton) if config.skeleton else None
+    roots = config.root if isinstance(config.root, tuple) else (config.root,)
+    train = _pool([_require(root, "train") for root in roots], skeleton, config.images)
+    held_out = [file for root in roots if root.is_dir() and (file := _find(root, "val"))]
+    if files := [_require(config.val, "val")] if config.val else held_out:
+        return {"train": train, "val": _pool(files, train.skeleton, config.images)}
+    photos = list(dict.fromkeys(x.photo for x in train.instances if x.labelled))
+    count = min(max(1, round(config.val_share * len(photos))), len(photos) - 1)
+    # By image, so that none is on both sides, and alike for every seed, so that runs can be compared.
+    chosen = {photos[index] for index in np.random.default_rng(0).permutation(len(photos))[:count]}
+    return {"train": _of_photos(train, set(train.photos) - chosen), "val": _of_photos(train, chosen)}
+
+
+def write_garments(folder: str | os.PathLike[str], config: GarmentsConfig | None = None) -> int:
+    """Writes the generated garments in FashionAI's layout, with COCO files too, and counts the images."""
+    folder, config = Path(folder), build(GarmentsConfig, to_plain(config), key="garments")
+    make_output_folder(folder, ["Images", "Annotations"])
+    make_output_folder(folder / "Annotations")
+    for split in ("train", "val"):
+        labels = draw_garments(config, split)
+        for photo in labels.photos:
+            make_output_folder((folder / photo.path).parent)
+            write_atomically(folder / photo.path, cv2.imencode(".png", photo.read()[..., ::-1])[1].tobytes())
+        write_atomically(folder / f"Annotations/{split}.csv", format_csv(labels.skeleton, labels.instances))
+        write_atomically(folder / f"Annotations/{split}.json", format_coco(labels))
+    return config.train + config.val
+
+
+def _find(root: Path, split: str) -> Path | None:
+    """A split's labels in a data set's folder: the CSV if there is one."""
+    for pattern in (f"{split}.csv", f"{split}.json", f"*keypoints_{split}*.json"):
+        files = [
+            x
+            for x in (*root.glob("*"), *root.glob("[Aa]nnotations/*"))
+            if Path(x.name.lower()).match(pattern)
+        ]
+        if len(files) > 1:
+            raise UserError(f"{root}: has both {files[0].name} and {files[1].name}. Name the file to use.")
+        if files:
+            return files[0]
+    return None
+
+
+def _require(root: Path, split: str) -> Path:
+    if file := _find(root, split) if root.is_dir() else root:
+        return file
+    raise UserError(
+        f"{root}: has no {split}.csv, {split}.json or person_keypoints_{split}*.json, in itself or in "
+        "Annotations/. Name the file of labels instead of the folder."
+    )
+
+
+def _pool(files: Sequence[Path], skeleton: Skeleton | None, images: Path | None) -> Labels:
+    parts: list[Labels] = []
+    for file in files:
+        parts.append(read_labels(file, parts[0].skeleton if parts else skeleton, images))
+        if not any(x.labelled for x in parts[-1].instances):
+            raise UserError(
+                f"{file}: has no labelled point of the skeleton. Give labels to train or score on."
+            )
+    instances = [x for part in parts for x in part.instances]
+    return Labels(parts[0].skeleton, instances, [photo for part in parts for photo in part.photos])
+
+
+def _of_photos(labels: Labels, photos: set[Photo]) -> Labels:
+    instances = [x for x in labels.instances if x.photo in photos]
+    return Labels(labels.skeleton, instances, [photo for photo in labels.photos if photo in photos])
