@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Html = NewType("Html", str)
 Picture = UInt8[np.ndarray, "height width 3"]
 
+_FRAME_MILLISECONDS = 150
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2024 }
 body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
@@ -60,11 +61,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
 
 
 def picture(pixels: Picture, caption: str) -> Html:
-    """An RGB image, embedded as a PNG."""
-    from matplotlib.image import imsave
+    """An RGB image, embedded as a PNG. A stack of images is played in a loop."""
+    from PIL import Image
 
     png = io.BytesIO()
-    imsave(png, pixels, format="png")
+    first, *rest = map(Image.fromarray, pixels.reshape(-1, *pixels.shape[-3:]))
+    first.save(png, "png", save_all=bool(rest), append_images=rest, duration=_FRAME_MILLISECONDS)
     source, caption = base64.b64encode(png.getvalue()).decode(), html.escape(caption)
     image = f'<img alt="{caption}" src="data:image/png;base64,{source}">'
     return Html(f"<figure>{image}<figcaption>{caption}</figcaption></figure>")

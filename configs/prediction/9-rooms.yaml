@@ -1,0 +1,24 @@
+# The tree of Pertsch et al. (NeurIPS 2020) at full size, in a maze of 3x3 rooms. It needs a GPU.
+#   jvo --config configs/prediction/9-rooms.yaml
+# Add task.root=DIR to train on a data set on disk.
+out: runs/9-rooms
+task:
+  name: prediction
+  maze: {rooms: 3, view: around, train_sequences: 10000, val_sequences: 60}
+  image_size: 32
+  length: 100
+  model:
+    conv_width: 16
+    encoding_size: 128
+    latent_size: 256
+    mlp_width: 128
+    lstm_width: 512
+    lstm_layers: 3
+    output: logistic_mixture
+train:
+  steps: 400 epochs  # The original's 200, of two passes each.
+  batch_size: 16
+  log_every: 10
+  evaluate_every: 2 epochs
+  checkpoint_every: 2 epochs
+  optimizer: {name: radam, learning_rate: 2e-4}

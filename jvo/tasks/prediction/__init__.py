@@ -1,0 +1,22 @@
+"""Goal-conditioned video prediction: the frames between a start and a goal, and the actions to get there."""
+
+from jvo.lazy import lazy_exports
+
+__all__ = [
+    "FlatConfig",
+    "LossConfig",
+    "MazeConfig",
+    "ModelConfig",
+    "PlanningConfig",
+    "PredictionConfig",
+    "make_task",
+    "write_maze",
+]
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "config": [name for name in __all__ if name.endswith("Config")],
+        "generator": ["write_maze"],
+        "task": ["make_task"],
+    },
+)

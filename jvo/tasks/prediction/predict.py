@@ -1,0 +1,124 @@
+"""`jvo predict` for this task: a start and a goal in, a plan's frames and actions out."""
+
+import functools
+from pathlib import Path
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jvo.errors import JvoError, UserError
+from jvo.files import make_output_folder, write_atomically
+from jvo.recordings.images import IMAGE_SUFFIXES, ImageFiles
+from jvo.report import film, page
+from jvo.tasks.prediction.config import PredictionConfig
+from jvo.tasks.prediction.data import fit_images
+from jvo.tasks.prediction.model import Sizes, bind, build_model
+from jvo.tasks.prediction.pictures import to_images
+from jvo.tasks.prediction.planning import action_at, check_cost, make_plan
+from jvo.training.console import note
+from jvo.training.predictor import Predictor
+from jvo.training.task import ModelState, Params, Request
+from jvo.trajectory.table import read_table
+
+_FILES = ("frames", "states.csv", "actions.csv", "report.html")
+
+
+def predict_files(config: PredictionConfig, predictor: Predictor, request: Request) -> list[Path]:
+    if request.show or request.live:
+        raise UserError("live input and --show are for sequence odometry. Give a start and a goal file.")
+    params, state = predictor.local_weights()
+    sizes, out = build_model(config.model, state).sizes, request.out
+    check_cost(config, sizes)
+    ends = _read_images(request, sizes) if config.mode == "image" else _read_states(request, state)
+    make_output_folder(out, _FILES)
+    planned = jax.device_get(_plan(config, params, state, ends, jax.random.key(predictor.config.seed)))
+    end = int(planned.pop("end"))
+    planned = {name: values[: end + (name != "actions")] for name, values in planned.items()}
+    if not all(np.isfinite(values).all() for values in planned.values()):
+        raise JvoError(f"{predictor.config.out}: the model gave a plan that is not finite.")
+
+    source = (
+        f"{' to '.join(map(str, request.inputs))}, by step {predictor.step} of the run {predictor.config.out}"
+    )
+    blocks = [page.paragraph(f"{source} and the {config.planner} planner: {end + 1} frames.")]
+    if config.mode == "image":
+        blocks += _write_frames(out / "frames", to_images(planned["frames"]), to_images(ends))
+    for name in ("states", "actions"):
+        if name in planned:
+            header = ["frame", *(f"{name[:-1]}_{i}" for i in range(planned[name].shape[1]))]
+            rows = [[str(time), *(f"{x:.6g}" for x in row)] for time, row in enumerate(planned[name])]
+            write_atomically(out / f"{name}.csv", "".join(",".join(row) + "\n" for row in [header, *rows]))
+            blocks += [page.heading(name.capitalize()), page.table(header, rows)]
+    if "actions" not in planned:
+        note("this run's data had no actions, so none are predicted.")
+    write_atomically(out / "report.html", page.page("Predicted sequence", blocks))
+    return [out / name for name in _FILES if (out / name).exists()]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _plan(
+    config: PredictionConfig, params: Params, state: ModelState, ends: Array, key: Array
+) -> dict[str, Array]:
+    """With no world to observe, each action is worked out from the predicted frame before it."""
+    model, plan = (
+        bind(config.model, params, state),
+        make_plan(config, config.planner, params, state, ends, key),
+    )
+    frames = model.draw_frames(plan.encodings[None], model.given(ends[None]))[0]
+    planned = {"end": plan.end, "frames": frames}
+    if model.sizes.states:
+        states = frames if config.mode == "state" else model.state_head(plan.encodings)
+        planned["states"] = states * state["layout"]["state_scale"] + state["layout"]["state_mean"]
+    if model.sizes.actions:
+        act = jax.vmap(lambda time, frame: action_at(bind(config.model, params, state), plan, time, frame))
+        planned["actions"] = act(jnp.arange(len(frames) - 1), frames[:-1].at[0].set(ends[0]))
+    return planned
+
+
+def _write_frames(folder: Path, frames: np.ndarray, ends: np.ndarray) -> list[page.Html]:
+    make_output_folder(folder)
+    for time, frame in enumerate(frames):
+        write_atomically(folder / f"{time:04d}.png", cv2.imencode(".png", frame[..., ::-1])[1].tobytes())
+    return [
+        page.picture(film.grid([list(ends)]), "The start and the goal, as the model sees them"),
+        page.picture(film.grid([film.strip(frames)]), "The plan"),
+        page.picture(film.animate([[frames]]), "The plan in motion"),
+    ]
+
+
+def _read_images(request: Request, sizes: Sizes) -> Float[np.ndarray, "2 ..."]:
+    """Two image files, or the first and last frame of one recording."""
+    paths = request.inputs
+    if len(paths) == 2:
+        images = [_read_image(path) for path in paths]
+    elif len(paths) == 1 and paths[0].suffix.lower() not in IMAGE_SUFFIXES:
+        recording = request.open_recording(paths[0]).decoding(depth=False, right=False)
+        images = [recording.frame(index).image for index in (0, len(recording) - 1)]
+    else:
+        raise UserError(
+            "this run predicts between two frames. Give a start and a goal image, or one recording."
+        )
+    fitted = [fit_images(image[None], sizes.frame[0], sizes.frame[2]) for image in images]
+    return np.concatenate(fitted) / np.float32(127.5) - 1
+
+
+def _read_image(path: Path) -> np.ndarray:
+    image = ImageFiles(path.parent, [path.name]).read(0)
+    if image is None or image.dtype not in (np.uint8, np.uint16):
+        raise UserError(f"{path}: is not an image of 8 or 16 bits. Save it as a PNG or a JPEG.")
+    return (image >> 8 * (image.itemsize - 1)).astype(np.uint8)[..., :3]
+
+
+def _read_states(request: Request, state: ModelState) -> Float[np.ndarray, "2 state"]:
+    """Two rows of numbers in all, in one file or in two."""
+    mean, scale = (np.asarray(state["layout"][name]) for name in ("state_mean", "state_scale"))
+    rows = [row for path in request.inputs for row in read_table(path).numbers()]
+    if len(rows) != 2 or any(row.shape != mean.shape or not np.isfinite(row).all() for row in rows):
+        raise UserError(
+            f"{request.inputs[0]}: this run predicts states. Give two rows of {len(mean)} numbers, "
+            "the start's and the goal's."
+        )
+    return ((np.stack(rows) - mean) / scale).astype(np.float32)

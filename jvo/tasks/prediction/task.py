@@ -1,0 +1,37 @@
+"""Joins the data, the model and the scores into the trainer's record."""
+
+import functools
+
+from jaxtyping import Array
+
+from jvo.config import build, to_plain
+from jvo.tasks.prediction import losses
+from jvo.tasks.prediction.config import PredictionConfig
+from jvo.tasks.prediction.data import SequenceData
+from jvo.tasks.prediction.evaluation import evaluate
+from jvo.tasks.prediction.model import build_model, describe_layout
+from jvo.tasks.prediction.planning import check_cost
+from jvo.tasks.prediction.predict import predict_files
+from jvo.tasks.prediction.sampling import predict
+from jvo.training.task import Batch, ModelState, Params, Task
+
+
+def make_task(config: PredictionConfig) -> Task:
+    config = build(PredictionConfig, to_plain(config), key="task")
+    data = SequenceData(config)
+
+    def init(key: Array, batch: Batch) -> tuple[Params, ModelState]:
+        state = {"layout": describe_layout(batch, *data.normalisation)}
+        check_cost(config, build_model(config.model, state).sizes)
+        return losses.init(config, key, batch, state)
+
+    return Task(
+        init=init,
+        loss=functools.partial(losses.loss, config),
+        predict=functools.partial(predict, config),
+        splits=data.sizes,
+        dataset=data.dataset,
+        evaluate=functools.partial(evaluate, config, data),
+        predict_files=functools.partial(predict_files, config),
+        config={"name": "prediction", **to_plain(config)},
+    )
