@@ -13,7 +13,7 @@ from jvo.tracking.images import Images, is_blank
 from jvo.tracking.locate import Located, Reweigh, locate
 from jvo.tracking.matching import Matches
 from jvo.tracking.numerics import Flag, Index, Scalar, choose
-from jvo.tracking.pose import fit_pose, normal_equations, residuals
+from jvo.tracking.pose import LEAST_NOISE, fit_pose, normal_equations, residuals
 from jvo.tracking.projection import Pixels
 from jvo.tracking.search import FEWEST_INLIERS, Expectation
 from jvo.tracking.sensors import Input, Rig
@@ -268,5 +268,8 @@ def _covariance(state: State, located: Located, T_previous_camera: Pose) -> Cova
         state.previous.pulls, located.influence, T_previous_camera, same_keyframe
     )
     sound = located.found & ~located.doubtful & (state.lost_frames == 0) & jnp.isfinite(measured).all()
-    guessed = uncertainty.unknown_motion(state.window.typical_inverse_depth) * (state.frames > 0)
-    return jnp.where(sound, measured, guessed)
+    unknown = uncertainty.unknown_motion(state.window.typical_inverse_depth)
+    excess_noise = (located.fit.noise - LEAST_NOISE) / state.rig.intrinsics[0]
+    swept = jnp.sqrt((state.window.timing.applied() ** 2).sum() * (located.spin**2).sum() + 1e-20)
+    measured += uncertainty.shared_error(excess_noise, swept) * unknown
+    return jnp.where(sound, measured, unknown * (state.frames > 0))

@@ -27,12 +27,13 @@ _LEAST_GREY_NOISE = 1.0  # Grey levels.
 _LEAST_DEPTH_NOISE = 2e-4  # In 1 / metres. A depth camera's error grows with the square of the depth.
 
 
-_DEPTH_TRUST = 4.0  # A surface's shape does not change with the viewpoint, as its shine and its blur do.
+_DEPTH_TRUST = 5.0  # A surface's shape does not change with the viewpoint, as its shine and its blur do.
 # In radians. A depth image that needs this much of a correction for its timing is trusted half as much,
 # because a part of every correction is wrong.
-_SWEPT = 0.01
+_SWEPT = 0.02
 
 
+_MOVING = 0.25  # The share of far outliers, beyond two strays, that marks a moving object.
 _TILES_A_SIDE = 8
 TILES = _TILES_A_SIDE**2
 
@@ -125,7 +126,7 @@ def without_movers(
     x, y = _in_tiles(pixels, size)
     row, column = jnp.divmod(jnp.arange(TILES)[:, None], _TILES_A_SIDE)
     near = (jnp.abs(column + 0.5 - x) < 1.2) & (jnp.abs(row + 0.5 - y) < 1.2)
-    moving = 3 * (near & disagrees).sum(1) > (near & agrees).sum(1) + 6  # Over a quarter, and more than two.
+    moving = (near & disagrees).sum(1) > 2 + _MOVING * (near & (agrees | disagrees)).sum(1)
     return surface._replace(valid=keep(surface.valid & ~moving[tile_of(surface.pixels, size)]))
 
 

@@ -23,7 +23,7 @@ from jvo.tracking.window import Reference, Window, gather_reference
 
 _LEAST_SHARE = 0.1  # Of the landmarks in view, for a frame to count as found.
 # With fewer inliers than both of these, most corners were noise, and the rest may be sliding along edges.
-_SOUND_SHARE, _SOUND_COUNT = 0.35, 100
+_SOUND_SHARE, _SOUND_COUNT = 0.5, 100
 _ITERATIONS = 5
 # How far the spin during a frame may stray from the turn since the frame before, as a share of it. It is a
 # few times less than the truth, because the measurements that it is weighed against share their errors.

@@ -25,7 +25,7 @@ _SHARED = np.array([6, 10, 11])
 _DAMPING = 1 / 0.3**2  # The information of a delay before anything is seen.
 _TRUST = 0.1  # A frame's measurements share their errors, so they count for this share of their number.
 _SCATTER = 0.15  # However many they are, one frame gives a delay no better than this.
-_MEMORY = 0.95  # Unsynchronised sensors slide against each other, so old evidence fades.
+_MEMORY = 0.98  # Unsynchronised sensors slide against each other, so old evidence fades.
 _NEGLIGIBLE = 0.1  # Smaller delays are other errors in disguise.
 
 

@@ -26,6 +26,9 @@ _INFLATION = 3.0
 _FLOOR = 0.01  # A share of the pose's own covariance, which keeps the result positive for identical frames.
 
 
+_SHARED_NOISE, _SHARED_SWEEP = 0.15, 0.03  # Like the inflation, these are calibrated on rendered rooms.
+
+
 class Influence(NamedTuple):
     pulls: Float[Array, "6 groups"]
     covariance: Covariance  # Of the pose relative to its keyframe, if the noise model were true.
@@ -61,6 +64,14 @@ def motion_covariance(
         _INFLATION * (change @ change.T + ~same_keyframe * before @ before.T) + _FLOOR * now.covariance
     )
     return (covariance + covariance.T) / 2
+
+
+def shared_error(excess_noise: Scalar, swept: Scalar) -> Scalar:
+    """The variance of what moves all measurements alike and so pulls none, as a share of `unknown_motion`.
+
+    It grows with the noise beyond a clean image's (blur) and with the correction for timing, both in radians.
+    """
+    return (_SHARED_NOISE * excess_noise) ** 2 + (_SHARED_SWEEP * swept) ** 2
 
 
 def unknown_motion(typical_inverse_depth: Scalar) -> Covariance:

@@ -1,0 +1,215 @@
+"""`jvo track` on rendered recordings, as a user runs it."""
+
+import csv
+import dataclasses
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+
+from experiments.tracking_scenes import CAMERA, pose
+from jvo.recordings.rendered import make_room, render, write_recording
+from jvo.tracking import Tracker
+from jvo.trajectory import read_trajectory
+
+ROOM = make_room(0)
+RIGHTWARDS = np.array([pose(x=x) for x in np.linspace(-0.5, 0.5, 21)])
+
+
+@pytest.fixture
+def record(tmp_path):
+    def write(mode="rgbd", camera=CAMERA, **options):
+        return write_recording(tmp_path / "recording", ROOM, RIGHTWARDS, camera, mode=mode, **options)
+
+    return write
+
+
+@pytest.fixture
+def track(jvo, tmp_path):
+    """Runs the command, and returns the last position, the summary and what it printed."""
+
+    def call(*arguments):
+        status, out, err = jvo("track", *arguments, "--out", tmp_path / "out")
+        assert status == 0, err
+        last = read_trajectory(tmp_path / "out/trajectory.txt").T_world_camera[-1, :3, 3]
+        return last, json.loads((tmp_path / "out/summary.json").read_text()), out + err
+
+    return call
+
+
+def frame_rows(folder):
+    with (folder / "frames.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_metre_to_the_right_and_every_file(record, track, tmp_path, monkeypatch):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    last, summary, said = track(record())
+    np.testing.assert_allclose(last, [1, 0, 0], atol=0.005)
+    assert (summary["frames"], summary["lost_frames"], summary["metric_scale"]) == (21, 0, True)
+    assert summary["frames_per_second"] > 0 < summary["startup_seconds"]
+    assert "median" in said  # Of the depth, which shows a wrong unit at once.
+
+    rows = frame_rows(tmp_path / "out")
+    assert [(row["frame"], row["state"]) for row in rows] == [(str(k), "tracking") for k in range(21)]
+    covariance = np.array([[float(rows[9][f"cov_{i}{j}"]) for j in range(6)] for i in range(6)])
+    assert (np.linalg.eigvalsh(covariance) > 0).all()
+
+    header, data = (tmp_path / "out/map.ply").read_bytes().split(b"end_header\n")
+    points = np.frombuffer(data, "<f4").reshape(-1, 3)
+    assert int(header.split(b"element vertex ")[1].split()[0]) == len(points) == summary["landmarks"] > 200
+    _, depth = render(ROOM, RIGHTWARDS[0], np.tile(points / points[:, 2:], (2, 1, 1)))
+    assert np.median(np.abs(depth[0] / points[:, 2] - 1)) < 0.01
+    report = (tmp_path / "out/report.html").read_text()
+    assert report.count("<img") >= 4
+    assert "Not scored" not in report
+
+
+@pytest.mark.parametrize("baseline", [0.12, 0.54])
+def test_stereo_is_metric_at_any_baseline(record, track, baseline):
+    np.testing.assert_allclose(track(record("stereo", baseline=baseline))[0], [1, 0, 0], atol=0.01)
+
+
+def test_mono_from_a_field_of_view_says_that_it_has_no_scale(record, track):
+    folder = record("mono")
+    (folder / "calib.yaml").unlink()
+    last, summary, said = track(folder, "--fov", 70)
+    np.testing.assert_allclose(last / np.linalg.norm(last), [1, 0, 0], atol=0.01)
+    assert summary["metric_scale"] is False
+    assert "not metric" in said
+
+
+def test_a_fisheye(record, track):
+    fisheye = dataclasses.replace(CAMERA, fx=150, fy=150, model="equidistant", distortion=(0.02, -0.01, 0, 0))
+    np.testing.assert_allclose(track(record("stereo", fisheye))[0], [1, 0, 0], atol=0.02)
+
+
+def test_a_distorted_pair_with_the_right_camera_turned(record, track):
+    camera = dataclasses.replace(CAMERA, model="radtan", distortion=(-0.2, 0.05, 0.001, 0))
+    folder, T_left_right = record("stereo", camera), pose(x=0.12, yaw=0.7, pitch=0.7)
+    for path, T_world_left in zip(sorted((folder / "right").iterdir()), RIGHTWARDS, strict=True):
+        colour, _ = render(ROOM, T_world_left @ T_left_right, camera.rays().astype(np.float32))
+        cv2.imwrite(str(path), np.uint8(255 * np.asarray(colour)[..., ::-1]))
+    calibration = yaml.safe_load((folder / "calib.yaml").read_text())
+    calibration["cam1"]["T_cn_cnm1"] = np.linalg.inv(T_left_right).tolist()
+    (folder / "calib.yaml").write_text(yaml.safe_dump(calibration))
+    np.testing.assert_allclose(track(folder)[0], [1, 0, 0], atol=0.015)
+
+
+def test_sixteen_bit_frames_track_like_eight_bit_ones(record, track):
+    folder = record()
+    for path in (folder / "images").iterdir():
+        cv2.imwrite(str(path), cv2.imread(str(path), cv2.IMREAD_GRAYSCALE).astype(np.uint16) * 257)
+    np.testing.assert_allclose(track(folder)[0], [1, 0, 0], atol=0.005)
+
+
+def test_a_gap_is_reported(record, track, tmp_path):
+    folder = record()
+    for path in sorted((folder / "images").iterdir())[5:15]:
+        cv2.imwrite(str(path), np.zeros((240, 320, 3), np.uint8))
+    last, summary, said = track(folder)
+    np.testing.assert_allclose(last, [1, 0, 0], atol=0.01)
+    assert (summary["lost_frames"], summary["gaps"]) == (10, [[5, 14]])
+    assert "5-14" in said
+    assert [row["state"] for row in frame_rows(tmp_path / "out")][4:16] == [
+        "tracking",
+        *["lost"] * 10,
+        "tracking",
+    ]
+
+
+def test_a_mask_file_keeps_the_map_off_what_it_hides(record, track, tmp_path):
+    mask = np.full((240, 320), 255, np.uint8)
+    mask[120:] = 0
+    cv2.imwrite(str(tmp_path / "mask.png"), mask)
+    track(record(), "--mask", tmp_path / "mask.png")
+    data = (tmp_path / "out/map.ply").read_bytes().split(b"end_header\n")[1]
+    assert np.frombuffer(data, "<f4")[1::3].max() < 0  # Above the camera.
+
+
+def test_a_single_frame(record, track):
+    assert track(record(), "--stop", 1)[1]["frames"] == 1
+
+
+def test_rerun_gets_the_run(record, track, tmp_path):
+    pytest.importorskip("rerun")
+    track(record(), "--stop", 5, "--rerun-file", tmp_path / "run.rrd")
+    assert (tmp_path / "run.rrd").stat().st_size > 100_000  # Five images.
+
+
+def swap(folder):
+    for old, new in ("images", "spare"), ("right", "images"), ("spare", "right"):
+        (folder / old).rename(folder / new)
+
+
+def leave_only_intrinsics(folder):
+    (folder / "calib.yaml").unlink()
+    (folder / "calib.txt").write_text("228 228 160 120")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "flags", "message"),
+    [
+        (swap, [], "swapped"),
+        (leave_only_intrinsics, [], "--baseline"),
+        (lambda folder: (folder / "calib.yaml").unlink(), ["--mode", "mono"], "--fov"),
+        (lambda folder: None, ["--mode", "rgbd"], "no depth"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_leaves_no_file(jvo, record, tmp_path, spoil, flags, message):
+    spoil(folder := record("stereo"))
+    status, _, err = jvo("track", folder, *flags, "--out", tmp_path / "out")
+    assert status == 2
+    assert message in err
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_an_earlier_run_is_never_overwritten(jvo, record, tmp_path):
+    (tmp_path / "trajectory.txt").write_text("mine")
+    status, _, err = jvo("track", record(), "--out", tmp_path)
+    assert (status, (tmp_path / "trajectory.txt").read_text()) == (2, "mine")
+    assert "exists already" in err
+
+
+def test_a_broken_frame_keeps_the_poses_before_it(jvo, record, tmp_path):
+    ((folder := record()) / "images/000012.png").write_bytes(b"not a picture")
+    status, _, err = jvo("track", folder, "--out", tmp_path / "out")
+    assert status == 2
+    assert "000012.png" in err
+    assert len(read_trajectory(tmp_path / "out/trajectory.txt")) == 12
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_keeps_the_poses_so_far(jvo, record, tmp_path, monkeypatch, number):
+    usual = Tracker.track
+
+    def interrupted(self, *arguments, **options):
+        estimate = usual(self, *arguments, **options)
+        if estimate.frame == 17:
+            signal.raise_signal(number)
+        return estimate
+
+    monkeypatch.setattr(Tracker, "track", interrupted)
+    status, out, _ = jvo("track", record(), "--out", tmp_path / "out")
+    assert status == 130
+    assert "interrupted" in out
+    positions = read_trajectory(tmp_path / "out/trajectory.txt").positions
+    np.testing.assert_allclose(positions[:, 0], 0.05 * np.arange(18), atol=0.005)
+
+
+def test_a_second_process_neither_traces_nor_compiles(record, track, tmp_path, compilation_cache):
+    folder = record()
+    track(folder)
+    stored = sorted(path.name for path in compilation_cache.iterdir())
+    code = "from jvo.tracking import core; core.locate = None; from jvo.main import main; main()"
+    command = [sys.executable, "-c", code, "track", folder, "--out", tmp_path / "again"]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ)
+    assert done.returncode == 0, done.stderr
+    assert sorted(path.name for path in compilation_cache.iterdir()) == stored
+    assert (tmp_path / "again/trajectory.txt").read_text() == (tmp_path / "out/trajectory.txt").read_text()

@@ -1,0 +1,263 @@
+"""The live tracker on rendered rooms. All frames have one size, so each sensor compiles once."""
+
+import dataclasses
+import gc
+import itertools
+import tracemalloc
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from experiments.tracking_scenes import (
+    CAMERA,
+    SCENES,
+    Scene,
+    errors,
+    handheld,
+    pose,
+    poses_of,
+    share_inside,
+    squared_sigmas,
+    track,
+)
+from jvo.errors import UserError
+from jvo.geometry.camera import Camera
+from jvo.geometry.host import invert, rotation_angle
+from jvo.recordings import open_recording
+from jvo.tracking import Input, Status, Tracker, init, inputs, make_rig, step
+
+every_mode = pytest.mark.parametrize("mode", ["mono", "stereo", "rgbd"])
+
+
+def run(scene, mode, seed=0, **options):
+    return track(scene.record(mode, seed), mode, **options)
+
+
+def angles_deg(T_a, T_b):
+    return np.degrees(rotation_angle((invert(T_a) @ T_b)[..., :3, :3]))
+
+
+def distances(T_a, T_b):
+    return np.linalg.norm((T_a - T_b)[..., :3, 3], axis=-1)
+
+
+@every_mode
+def test_a_handheld_path_is_followed_with_an_honest_covariance(mode):
+    scene = SCENES["handheld"]
+    estimates = run(scene, mode)
+    assert [estimate.frame for estimate in estimates] == list(range(scene.frames))
+    assert {estimate.status for estimate in estimates} == {Status.TRACKING}  # Even those of the start-up.
+    np.testing.assert_array_less(errors(scene.truth(), estimates, mode), (0.005, 0.1))
+    sigmas = squared_sigmas(scene.truth(), estimates, mode)
+    assert share_inside(sigmas) > 0.85
+    assert np.median(sigmas) > 1.5  # It would be 5.3 for a perfect covariance.
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        ("fast", "mono"),
+        ("one wall", "mono"),
+        ("flicker", "mono"),
+        ("forwards", "stereo"),
+        ("little texture", "stereo"),
+        ("moving object", "stereo"),
+        ("moving object", "rgbd"),
+        ("rolling shutter", "rgbd"),
+    ],
+)
+def test_hard_scenes(name, mode):
+    scene = dataclasses.replace(SCENES[name], frames=50)
+    np.testing.assert_array_less(errors(scene.truth(), run(scene, mode), mode), (0.025, 1.0))
+
+
+def test_depth_carries_it_along_bare_walls():
+    scene = dataclasses.replace(SCENES["no texture"], frames=40)
+    np.testing.assert_array_less(errors(scene.truth(), run(scene, "rgbd"), "rgbd"), (0.06, 1.0))
+
+
+def test_blur_is_survived():
+    scene = dataclasses.replace(SCENES["blurred"], frames=20)
+    np.testing.assert_array_less(errors(scene.truth(), run(scene, "rgbd"), "rgbd"), (0.01, 0.3))
+
+
+@pytest.mark.parametrize("mode", ["mono", "stereo"])
+def test_bare_walls_are_not_reported_as_tracked(mode):
+    scene = dataclasses.replace(SCENES["no texture"], frames=30)
+    estimates, truth = run(scene, mode), scene.truth()
+    tracked = np.array([estimate.status != Status.LOST for estimate in estimates])
+    motions = (invert(T[:-1]) @ T[1:] for T in (truth, poses_of(estimates)))
+    assert (angles_deg(*motions)[tracked[1:] & tracked[:-1]] < 1).all()
+    assert not tracked.all()
+
+
+@every_mode
+def test_a_still_camera_holds_still_and_then_follows(mode):
+    scene = Scene(path=lambda time: pose(x=0.025 * max(time - 59, 0)), frames=80, noise=3)
+    poses = poses_of(run(scene, mode))
+    if mode == "mono":
+        poses[:, :3, 3] *= 0.5 / poses[-1, 0, 3]
+        assert poses[-1, 0, 3] > 0
+    assert distances(poses, scene.truth())[:60].max() < 0.003
+    assert distances(poses, scene.truth()).max() < 0.01
+    assert angles_deg(poses, scene.truth()).max() < 0.15
+
+
+@every_mode
+@pytest.mark.parametrize("frames", [31, 2], ids=["slowly", "in one step"])
+def test_a_pan_on_the_spot(mode, frames):
+    scene = Scene(path=lambda time: pose(yaw=30 * time / (frames - 1)), frames=frames)
+    estimates = run(scene, mode)
+    assert angles_deg(poses_of(estimates), scene.truth()).max() < 0.2
+    assert distances(poses_of(estimates), scene.truth()).max() < 0.01
+    assert {estimate.status for estimate in estimates} == {
+        Status.STARTING if mode == "mono" else Status.TRACKING
+    }
+
+
+@every_mode
+def test_after_black_frames_it_finds_itself_in_the_same_map(mode):
+    # The camera turns back during the gap, so carrying its motion on leads nowhere.
+    scene = Scene(path=lambda time: handheld()(min(time, 55 - 1.2 * time)), frames=50, black=range(25, 35))
+    estimates = run(scene, mode)
+    assert [estimate.frame for estimate in estimates if estimate.status == Status.LOST] == list(scene.black)
+    np.testing.assert_array_less(errors(scene.truth(), estimates, mode), (0.02, 0.5))
+    assert np.trace(estimates[30].covariance) > 1e4 * np.trace(estimates[20].covariance)
+
+
+@every_mode
+def test_in_a_new_place_it_says_that_it_is_lost_and_starts_again(mode):
+    scene = Scene(frames=25)
+    estimates = track(itertools.chain(scene.record(mode, 0), scene.record(mode, 5)), mode)
+    assert estimates[25].status == Status.LOST
+    np.testing.assert_array_less(errors(scene.truth()[5:], estimates[30:], mode), (0.01, 0.3))
+
+
+@every_mode
+def test_noise_and_broken_depth_give_finite_output(mode):
+    rng = np.random.default_rng(0)
+    frames = list(Scene(frames=16).record(mode, 0))
+    for frame in frames[:2] + frames[6:12]:
+        for name, pixels in frame.items():
+            wild = rng.choice([np.nan, np.inf, -1, 0, 1e-30, 1e30], pixels.shape)
+            frame[name] = wild if name == "depth" else rng.integers(0, 256, pixels.shape, np.uint8)
+    estimates = track(frames, mode)
+    assert all(np.isfinite(e.T_world_camera).all() and np.isfinite(e.covariance).all() for e in estimates)
+    assert estimates[7].status == Status.LOST
+    assert estimates[-1].status != Status.LOST
+
+
+def test_a_mask_hides_a_bonnet():
+    scene = Scene(path=lambda time: pose(x=0.01 * time, yaw=0.2 * time), frames=30)
+    frames = list(scene.record("stereo", 0))
+    for frame, name in itertools.product(frames[1:], ("image", "right")):
+        frame[name][90:] = frames[0][name][90:]
+    mask = np.ones((240, 320), bool)
+    mask[90:] = False
+    assert distances(poses_of(track(frames, "stereo", mask=mask)), scene.truth()).max() < 0.02
+    assert distances(poses_of(track(frames, "stereo")), scene.truth()).max() > 0.2
+
+
+def test_a_guess_of_the_motion_carries_a_step_that_the_search_cannot_find():
+    motion = pose(x=0.1, roll=70)
+    first, second = Scene(path=[pose(), motion].__getitem__, frames=2).record("stereo", 0)
+    assert track([first, second], "stereo")[1].status == Status.LOST
+    guess = motion @ pose(x=0.03, yaw=2, roll=3)
+    found = track([first, {**second, "T_previous_camera": guess}], "stereo")[1]
+    assert distances(found.T_world_camera, motion) < 0.005
+
+
+def test_large_colour_frames_are_shrunk():
+    scene, size = Scene(frames=8), (1280, 960)
+    camera = CAMERA.resized(width=size[0], height=size[1])
+
+    working = inputs.working_camera(camera)
+    frame = next(scene.record("rgbd", 0))
+    image = cv2.cvtColor(
+        cv2.resize(frame["image"], size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_GRAY2RGB
+    )
+    depth = cv2.resize(frame["depth"], size, interpolation=cv2.INTER_NEAREST)
+    made = inputs.make_input(camera, working, "rgbd", image, depth, None, None)
+    np.testing.assert_allclose(working.intrinsics, Camera.from_fov(70, width=640, height=480).intrinsics)
+    np.testing.assert_array_equal(made.image[::2, ::2], frame["image"])
+    np.testing.assert_allclose(made.depth[::2, ::2], frame["depth"], rtol=1e-6)
+
+
+def test_nothing_piles_up_on_the_host():
+    frames = list(Scene(path=lambda time: pose(yaw=6 * time), frames=60).record("stereo", 0))
+    tracker, sizes = Tracker(CAMERA, "stereo", baseline=0.12), []
+    tracemalloc.start()
+    for _ in range(4):
+        for frame in frames:
+            tracker.track(**frame)
+        gc.collect()
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert sizes[-1] - sizes[1] < 40_000  # Keeping each frame's estimate would add 150 kB.
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"image": np.zeros((240, 320), np.uint8)}, "needs 'depth'"),
+        ({"image": np.zeros((240, 320)), "depth": np.ones((240, 320))}, "uint8"),
+        ({"image": np.zeros((240, 320), np.uint8), "depth": np.ones((240, 320), np.uint16)}, "metres"),
+        ({"image": np.zeros((120, 160, 3), np.uint8), "depth": np.ones((240, 320))}, r"\(120, 160\)"),
+    ],
+)
+def test_a_wrong_frame_is_refused(arguments, message):
+    with pytest.raises(UserError, match=message):
+        Tracker(CAMERA, "rgbd").track(**arguments)
+
+
+@pytest.mark.parametrize(
+    ("camera", "options", "message"),
+    [
+        (CAMERA, {"mode": "stereo"}, "baseline"),
+        (CAMERA, {"mode": "rgb-d"}, "rgbd"),
+        (CAMERA, {"mask": np.zeros((240, 320))}, "hides everything"),
+        (CAMERA.resized(width=40, height=30), {}, "too small"),
+        (dataclasses.replace(CAMERA, model="radtan", distortion=(0.1, 0, 0, 0)), {}, "undistorted"),
+    ],
+)
+def test_a_wrong_rig_is_refused(camera, options, message):
+    with pytest.raises(UserError, match=message):
+        Tracker(camera, **options)
+
+
+def test_a_real_blurred_clip_beats_standing_still(real_data):
+    recording = (
+        open_recording(real_data / "tum/rgbd_dataset_freiburg1_rpy").decoding(grey=True).resized(320, 240)
+    )
+    frames = ({"image": frame.image, "depth": frame.depth} for frame in recording.frames())
+    estimates = track(frames, "rgbd", recording.camera)
+    truth, covered = recording.true_poses()
+    np.testing.assert_array_less(
+        errors(truth[covered], list(itertools.compress(estimates, covered)), "rgbd"), (0.036, 2.5)
+    )
+
+
+def test_reweighed_matches_reach_the_solver():
+    def shift(reference, pixels, image, guesses, matches):
+        return matches._replace(pixels=matches.pixels.at[0].add(-2.0))
+
+    frame = next(Scene().record("stereo", 0))
+    moved = track([frame, frame], "stereo", reweigh=shift)[1].T_world_camera
+    assert 1 < CAMERA.fx * (moved[0, 2] + moved[0, 3] / 3) < 3  # The flow of a point 3 m ahead, in pixels.
+
+
+def test_the_step_lowers_under_vmap_and_grad_for_accelerators():
+    def moved(scale, image, depth):
+        def reweigh(reference, pixels, now, guesses, matches):
+            return matches._replace(covariance=scale * matches.covariance)
+
+        _, output = step(init(make_rig(CAMERA, "rgbd")), Input(image, depth), reweigh=reweigh)
+        return output.T_previous_camera[0, 3]
+
+    frames = jnp.zeros((2, 240, 320))
+    program = jax.jit(jax.vmap(jax.grad(moved)))
+    exported = jax.export.export(program, platforms=["cuda", "tpu"])(jnp.ones(2), frames, frames)
+    assert exported.out_avals[0].shape == (2,)
