@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from jvo.cli import run
 # Set through the environment, so that tests which need no JAX never import it.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it does not know.
+    # Its older code generator compiles several times as fast, and compiling is most of these tests' time.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 settings.register_profile("jvo", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("jvo")

@@ -2,16 +2,20 @@
 
 import argparse
 import functools
+import os
+import re
 from pathlib import Path
 
 from jvo.cli.recording_flags import add_recording_flags, open_from_flags
-from jvo.cli.run_flags import add_checkpoint
+from jvo.cli.run_flags import add_checkpoint, blaming_overrides
 from jvo.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder, which is only read")
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="for odometry, a recording")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="for odometry, a recording; or a config key=value"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     add_checkpoint(parser, "best", "the weights to use (default: best)")
     parser.add_argument("--show", action="store_true", help="draw the path as it grows (the rerun extra)")
@@ -23,7 +27,13 @@ def run(arguments: argparse.Namespace) -> None:
     from jvo.tasks import load_run
     from jvo.training import Request, devices
 
-    predictor = load_run(arguments.run, checkpoint=arguments.checkpoint)
+    overrides = [
+        text for text in arguments.inputs if re.match(r"[\w.]+=", text) and not os.path.lexists(text)
+    ]
+    arguments.inputs = [text for text in arguments.inputs if text not in overrides]
+    if not arguments.inputs:
+        raise UserError("there is no INPUT. See 'jvo predict --help'.")
+    predictor = load_run(arguments.run, overrides, checkpoint=arguments.checkpoint)
     if predictor.task.predict_files is None:
         raise UserError(
             f"{arguments.run}: its task has no `predict_files`. Use jvo.tasks.load_run in Python."
@@ -41,4 +51,5 @@ def run(arguments: argparse.Namespace) -> None:
         show=arguments.show,
     )
     if devices.is_leader():
-        print(*predictor.task.predict_files(predictor, request), sep="\n")
+        with blaming_overrides(arguments.run, bool(overrides)):
+            print(*predictor.task.predict_files(predictor, request), sep="\n")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jvo.cli.pair_flags import add_pair_flags, pair_overrides
+from jvo.errors import JvoError, UserError
 
 if TYPE_CHECKING:
     from jvo.settings import Settings
@@ -69,11 +70,26 @@ def print_scores(results: "Results") -> None:
 
 
 @contextlib.contextmanager
+def blaming_overrides(run: Path, overridden: bool) -> Iterator[None]:
+    """Only the task knows which keys shape its model. A wrong one shows when the stored weights are used."""
+    from flax.errors import FlaxError
+
+    try:
+        yield
+    except (FlaxError, TypeError, ValueError, KeyError) as error:
+        if not overridden:
+            raise
+        cause = str(error).partition("\n")[0].partition(" (http")[0]
+        raise UserError(
+            f"{run}: its weights do not fit the keys given ({cause}). Leave the model's keys as they were."
+        ) from error
+
+
+@contextlib.contextmanager
 def never_hanging_at_exit() -> Iterator[None]:
     """At exit JAX waits for its devices and peers, which after a stall or one host's error never come."""
     import jax
 
-    from jvo.errors import JvoError
     from jvo.training import StallError
 
     def leave(status: int, delay_seconds: float) -> None:

@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jvo.cli.pair_flags import add_pair_flags
-from jvo.cli.run_flags import add_overrides, never_hanging_at_exit, print_scores, with_flags
+from jvo.cli.run_flags import (
+    add_overrides,
+    blaming_overrides,
+    never_hanging_at_exit,
+    print_scores,
+    with_flags,
+)
 from jvo.files import make_output_folder, write_atomically
 
 if TYPE_CHECKING:
@@ -42,7 +48,8 @@ def run(arguments: argparse.Namespace) -> None:
     arguments.overrides += [name for name in arguments.checkpoint or [] if "=" in name]
     with never_hanging_at_exit():
         devices.connect()
-        task, config = build_experiment(with_flags(run_settings(arguments.run), arguments))
+        saved = run_settings(arguments.run)
+        task, config = build_experiment(settings := with_flags(saved, arguments))
         if "all" in names:
             names = run_folder.saved_steps(config.out) or ["latest"]
         steps = list(dict.fromkeys(checkpoints.find(config.out, name) for name in names))
@@ -52,7 +59,8 @@ def run(arguments: argparse.Namespace) -> None:
         for folder in folders.values():
             devices.on_leader(functools.partial(make_output_folder, folder, [run_folder.RESULTS]))
         for step in steps:
-            results = load_predictor(task, config, step).evaluate(arguments.split)
+            with blaming_overrides(arguments.run, settings.values != saved.values):
+                results = load_predictor(task, config, step).evaluate(arguments.split)
             if not devices.is_leader():
                 continue
             record = logs.results_record(step, results)

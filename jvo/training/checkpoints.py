@@ -1,11 +1,12 @@
 """Checkpoints, through Orbax: the only module that knows how they are stored.
 
-`checkpoints/<step>/` holds `record` (JSON: the format version, the run's progress and the nesting of the
+`checkpoints/<step>/` holds `record` (the format version, the run's progress and the nesting of the
 weights), `weights` and `optimizer`. The last two are flat dicts of arrays by path, so they open on any
-devices, and need no class of Flax's or Optax's.
+devices, and need no class of Flax's or Optax's. `evaluated.json` is the progress after its evaluation.
 """
 
 import dataclasses
+import json
 import shutil
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -17,13 +18,15 @@ from orbax.checkpoint import v1 as ocp
 
 from jvo.config import to_plain
 from jvo.errors import UserError
+from jvo.files import write_atomically
 from jvo.training.progress import Progress
-from jvo.training.run_folder import CHECKPOINTS, check_format, saved_steps
+from jvo.training.run_folder import CHECKPOINTS, check_format, read_json, saved_steps
 from jvo.training.step import TrainState
 from jvo.training.task import ModelState, Params
 from jvo.tree import leaves_by_path
 
 FORMAT_VERSION = 1
+_EVALUATED = "evaluated.json"
 _T = TypeVar("_T")
 
 
@@ -44,6 +47,11 @@ def save(run: Path, state: TrainState, progress: Progress) -> Callable[[], None]
     return ocp.save_checkpointables_async(_path(run, progress.step), parts).result
 
 
+def amend(run: Path, progress: Progress) -> None:
+    """Adds to a checkpoint the progress after its evaluation."""
+    write_atomically(_path(run, progress.step) / _EVALUATED, json.dumps(dataclasses.asdict(progress)))
+
+
 def prune(run: Path, keep: Collection[int]) -> None:
     """Deletes the other checkpoints. Each is renamed first, so that a crash leaves none half deleted."""
     for step in set(saved_steps(run)) - set(keep):
@@ -55,7 +63,7 @@ def find(run: Path, name: str | int) -> int:
     if not (steps := saved_steps(run)):
         raise UserError(f"{run}: has no checkpoint. Train it first, with train.keep_last above 0.")
     if name in ("latest", "best"):
-        best = load_progress(run, steps[-1]).best_step if name == "best" else None
+        best = best_step(run) if name == "best" else None
         return best if best in steps else steps[-1]  # type: ignore[return-value]
     if str(name) not in map(str, steps):
         raise UserError(
@@ -64,8 +72,15 @@ def find(run: Path, name: str | int) -> int:
     return int(name)
 
 
+def best_step(run: Path) -> int | None:
+    """As of the last evaluation that is kept. Unlike Orbax's loads, this waits for no other process."""
+    kept = [path for step in saved_steps(run) if (path := _path(run, step) / _EVALUATED).exists()]
+    return read_json(kept[-1]).get("best_step") if kept else None
+
+
 def load_progress(run: Path, step: int) -> Progress:
-    return Progress.from_plain(_load_record(run, step)["progress"])
+    saved, amended = _load_record(run, step)["progress"], _path(run, step) / _EVALUATED
+    return Progress.from_plain(read_json(amended) if amended.exists() else saved)
 
 
 def load_weights(run: Path, step: int) -> tuple[Params, ModelState]:

@@ -71,20 +71,18 @@ class TrainConfig:
 
     stall_seconds: Annotated[float, Interval(gt=0, le=1e6)] = 900.0
 
+    validate: bool = True
+    pictures_every: Duration | None = None  # By default, at every evaluation.
+    random_data: bool = False
+    time_passes: bool = False
+    jit: bool = True
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunConfig:
     out: Path
     seed: Index = 0
     train: TrainConfig = TrainConfig()
-
-
-# The keys that may change when a run is resumed. The others decide what its checkpoints mean.
-FREE_KEYS = frozenset(
-    ["out"]
-    + [f"train.{name}" for name in ("steps", "log_every", "evaluate_every", "patience", "stall_seconds")]
-    + [f"train.{name}" for name in ("checkpoint_every", "keep_last", "keep_best", "keep_every")]
-)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -97,6 +95,7 @@ class Plan:
     evaluate_every: int
     checkpoint_every: int
     keep_every: int | None
+    pictures_every: int = 1
 
 
 def make_plan(config: TrainConfig, train_size: int) -> Plan:
@@ -110,4 +109,5 @@ def make_plan(config: TrainConfig, train_size: int) -> Plan:
         evaluate_every=to_steps(config.evaluate_every, per_epoch),
         checkpoint_every=to_steps(config.checkpoint_every, per_epoch),
         keep_every=None if config.keep_every is None else to_steps(config.keep_every, per_epoch),
+        pictures_every=to_steps(config.pictures_every or 1, per_epoch),
     )

@@ -27,6 +27,8 @@ class SilentLogs:
     def step(self, step: int, loss: float, waited_seconds: float) -> None: ...
     def training_row(self, step: int, scalars: Mapping[str, float]) -> None: ...
     def evaluation(self, step: int, split: str, results: Results) -> None: ...
+    def pictures(self, step: int, split: str, results: Results) -> None: ...
+    def timings(self, step: int, seconds: Mapping[str, float]) -> None: ...
     def say(self, text: str) -> None: ...
 
     def sync(self) -> int:
@@ -67,10 +69,17 @@ class Logs(SilentLogs, contextlib.ExitStack):
 
     def evaluation(self, step: int, split: str, results: Results) -> None:
         self._row(step, split, results.metrics)
-        for caption, pixels in results.pictures.items():
+        say(f"step {step}  {split}  {format_scores(results.metrics)}")
+
+    def pictures(self, step: int, split: str, results: Results) -> None:
+        for caption, pixels in results.stills.items():
             tag = re.sub(r"\W+", "_", caption)  # tensorboardX warns of any other character.
             self._board.add_image(f"{split}/{tag}", pixels, step, dataformats="HWC")
-        say(f"step {step}  {split}  {format_scores(results.metrics)}")
+
+    def timings(self, step: int, seconds: Mapping[str, float]) -> None:
+        for name, value in seconds.items():
+            self._board.add_scalar(f"time/{name}", value, step)
+        say(f"step {step}  one batch  {format_scores(seconds)}")
 
     def say(self, text: str) -> None:
         say(text)

@@ -9,14 +9,13 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 
 import jax
 import numpy as np
 
 from jvo.data.cursor import Cursor
 from jvo.errors import JvoError
-from jvo.training import checkpoints, run_folder
+from jvo.training import modes, run_folder
 from jvo.training.callbacks import Callback, EvaluationEvent, StepEvent
 from jvo.training.config import Plan
 from jvo.training.console import format_scores
@@ -27,10 +26,10 @@ from jvo.training.progress import (
     Progress,
     after_step,
     after_validation,
-    checkpoints_to_keep,
     is_finished,
     wants_checkpoint,
 )
+from jvo.training.saver import Saver
 from jvo.training.step import Recipe, StepOutput, TrainState, checked_names, compile_step
 from jvo.training.task import Batch, Results
 from jvo.training.worker import Worker, compiled_ahead, feed
@@ -54,7 +53,6 @@ class Loop:
     callbacks: Sequence[Callback]
     results: Results | None = None  # Of "val" at the latest evaluation.
     _stop_signal: int = 0
-    _saving: Future[None] | None = None
 
     def run(self) -> None:
         """Trains to the end. On Ctrl-C or SIGTERM it saves, and then ends as that signal would have."""
@@ -63,12 +61,14 @@ class Loop:
         cursor = Cursor(config.seed, config.train.batch_size, self.progress.step, True, *_host())
         with (
             Worker(limit) as self._stepper,
-            Worker(limit) as self._saver,
+            Saver(config, self.plan) as self._saver,
             feed(self.recipe.task.dataset("train", cursor), mesh, limit) as next_batch,
             _caught_signals() as received,
         ):
+            if self.progress.evaluation_due:
+                self._evaluate()
             self._train(next_batch, received)
-            self._await_checkpoint()
+            self._saver.wait()
         if self._stop_signal:
             self.logs.say(
                 f"Interrupted. Step {self.progress.step} is saved, and the same command resumes it."
@@ -86,16 +86,21 @@ class Loop:
     def _train(self, next_batch: Callable[[str], Batch], received: list[int]) -> None:
         config, mesh = self.predictor.config.train, self.predictor.mesh
         prepare = compiled_ahead(compile_step(self.recipe, mesh))
+        if not config.jit:
+            prepare = functools.partial(modes.uncompiled_step, self.recipe, mesh)
         # A signal reaches the hosts at different times, so it travels through the step to stop them together.
         on_devices = functools.cache(
             lambda number: shard(np.full(len(mesh.local_devices), number, np.int32), mesh)
         )
         running: collections.deque[tuple[StepOutput, float]] = collections.deque()
+        first_step = self.progress.step + 1
         while not (self._stop_signal or is_finished(self.progress, config, self.plan)):
             step = self.progress.step + len(running) + 1
             start = time.perf_counter()
             batch = next_batch(f"input for step {step}")
             waited = time.perf_counter() - start
+            if config.time_passes and step == first_step:
+                self.logs.timings(step, modes.time_passes(self.recipe, self.state, batch, mesh))
             call = prepare(self.state, batch, on_devices(max(received, default=0)))
             self.state, output = self._stepper.run(f"training step {step}", call)
             running.append((output, waited))
@@ -130,50 +135,40 @@ class Loop:
         for callback in self.callbacks:
             if callback.on_step and is_leader():
                 callback.on_step(StepEvent(step, scalars, batch, self.current_predictor()))
-        if step % self.plan.evaluate_every == 0 or step == self.plan.steps:
-            self._evaluate()
+        due = step % self.plan.evaluate_every == 0 or step == self.plan.steps
+        self.progress = dataclasses.replace(self.progress, evaluation_due=due)
         if self._stop_signal or wants_checkpoint(self.progress, config, self.plan):
-            self._save()
+            self._saver.save(self.state, self._synced_progress())
+        if due and not self._stop_signal:
+            self._evaluate()
 
     def _evaluate(self) -> None:
         step, predictor = self.progress.step, self.current_predictor()
         self.logs.say(f"step {step}  train  {format_scores(self.progress.since_evaluation.mean)}")
-        self.progress = dataclasses.replace(self.progress, since_evaluation=RunningMean())
+        self.progress = dataclasses.replace(
+            self.progress, since_evaluation=RunningMean(), evaluation_due=False
+        )
         for split in (name for name in self.recipe.task.splits() if name not in ("train", "test")):
             results = predictor.evaluate(split)
             if not math.isfinite(results.metrics["loss"]):
                 raise self._diverged(step, f"{_bad_term(results.metrics)} of '{split}'")
             self.logs.evaluation(step, split, results)
+            # The first evaluation of each interval shows its pictures, so that no interval is too short.
+            if step % self.plan.pictures_every < self.plan.evaluate_every or step == self.plan.steps:
+                self.logs.pictures(step, split, results)
             if split == "val":
                 self.results = results
                 self.progress = after_validation(self.progress, results.metrics, predictor.config.train)
             for callback in self.callbacks:
                 if callback.on_evaluation and is_leader():
                     callback.on_evaluation(EvaluationEvent(step, split, results, predictor))
+        self._saver.record_evaluation(self._synced_progress())
 
-    def _save(self) -> None:
-        self._await_checkpoint()
-        config, progress = (
-            self.predictor.config,
-            dataclasses.replace(self.progress, log_bytes=self.logs.sync()),
-        )
-        start = functools.partial(checkpoints.save, config.out, self.state, progress)
-        wait = self._saver.run(f"saving the checkpoint of step {progress.step}", start)
-
-        def finish() -> None:
-            wait()
-            if is_leader():
-                saved = run_folder.saved_steps(config.out)
-                checkpoints.prune(config.out, checkpoints_to_keep(saved, progress, config.train, self.plan))
-
-        self._saving = self._saver.submit(finish)
-
-    def _await_checkpoint(self) -> None:
-        if self._saving:
-            self._saver.result(self._saving, "saving a checkpoint")
+    def _synced_progress(self) -> Progress:
+        return dataclasses.replace(self.progress, log_bytes=self.logs.sync())
 
     def _diverged(self, step: int, what: str) -> DivergedError:
-        self._await_checkpoint()
+        self._saver.wait()
         saved = run_folder.saved_steps(self.predictor.config.out)
         kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "There is no checkpoint yet."
         return DivergedError(

@@ -1,7 +1,6 @@
 """Ways to time and debug a run of any task. Each is a key of `train`."""
 
 import contextlib
-import functools
 import itertools
 import statistics
 import time
@@ -55,7 +54,7 @@ def uncompiled_step(
 ) -> Callable[[], Any]:
     """The call that makes one update operation by operation, so that `print` and `breakpoint` see values."""
     # Outside `jit`, `shard_map` takes minutes for a step. A `vmap` of size 1 gives the same named axis.
-    step = jax.vmap(functools.partial(train_step, recipe=recipe), (None, None, 0), axis_name=AXIS)
+    step = jax.vmap(lambda *inputs: train_step(*inputs, recipe=recipe), (None, None, 0), axis_name=AXIS)
 
     def call() -> Any:
         with jax.disable_jit():  # It holds for one thread only, so it is entered where the call runs.

@@ -68,11 +68,15 @@ def select_paths(paths: Collection[str], patterns: Iterable[str], key: str) -> f
     """The paths at or under any pattern, such as "encoder" or "*/bias". `key` is their config key."""
     selected = set()
     for pattern in patterns:
-        if not (found := [path for path in paths if fnmatch.fnmatchcase(f"{path}/", f"{pattern}/*")]):
+        if not (found := [path for path in paths if is_under(path, [pattern])]):
             tops = dict.fromkeys(prefix for path in paths for prefix in _prefixes(path))
             raise UserError(f"{key}: no parameter is under '{pattern}'. {suggest(pattern, tops)}")
         selected.update(found)
     return frozenset(selected)
+
+
+def is_under(path: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatchcase(f"{path}/", f"{pattern}/*") for pattern in patterns)
 
 
 def _prefixes(path: str) -> list[str]:

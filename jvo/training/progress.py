@@ -18,6 +18,7 @@ class Progress:
     best_step: int | None = None
     best_value: float | None = None
     evaluations_since_best: int = 0
+    evaluation_due: bool = False  # A checkpoint comes first, so that a long evaluation risks no training.
     log_bytes: int = 0  # The length of metrics.jsonl up to this step.
 
     @classmethod
@@ -54,14 +55,14 @@ def out_of_patience(progress: Progress, config: TrainConfig) -> bool:
 
 
 def is_finished(progress: Progress, config: TrainConfig, plan: Plan) -> bool:
-    return progress.step >= plan.steps or out_of_patience(progress, config)
+    return not progress.evaluation_due and (progress.step >= plan.steps or out_of_patience(progress, config))
 
 
 def wants_checkpoint(progress: Progress, config: TrainConfig, plan: Plan) -> bool:
-    regular = progress.step % plan.checkpoint_every == 0 or is_finished(progress, config, plan)
-    return (regular and config.keep_last != 0) or progress.step in _pinned(
-        [progress.step], progress, config, plan
-    )
+    if progress.evaluation_due and (config.keep_last != 0 or config.keep_best):
+        return True
+    regular = progress.step % plan.checkpoint_every == 0 and config.keep_last != 0
+    return regular or bool(_pinned([progress.step], progress, config, plan))
 
 
 def checkpoints_to_keep(

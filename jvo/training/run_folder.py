@@ -7,7 +7,6 @@ import itertools
 import json
 import math
 import platform
-import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
@@ -19,15 +18,12 @@ import filelock
 from jvo import __version__
 from jvo.errors import UserError
 from jvo.files import make_output_folder, read_text, write_atomically
-from jvo.plain_yaml import LIMIT_BYTES, format_yaml, parse_yaml
-from jvo.settings import flatten
-from jvo.training.config import FREE_KEYS
+from jvo.plain_yaml import format_yaml
 
 FORMAT_VERSION = 1
 CHECKPOINTS, CONFIG, METRICS, RECORD = "checkpoints", "config.yaml", "metrics.jsonl", "run.json"
 REPORT, RESULTS, TENSORBOARD = "report.html", "results.json", "tensorboard"
 _LOCK = ".lock"
-_RESTART_ADVICE = "choose another `out`, or pass --restart to move that run aside"
 
 
 @contextlib.contextmanager
@@ -42,38 +38,9 @@ def claim(run: Path, *, restart: bool) -> Iterator[Path | None]:
     if restart and others:
         with _lock(run):
             run = run.resolve()  # Move the run, and not a link to it.
-            moved = run.rename(_unused(run.parent, f"{run.name}.old"))
+            moved = run.rename(unused_path(run.parent, f"{run.name}.old"))
     with _lock(run):
         yield moved
-
-
-def check_config(run: Path, config: Mapping[str, Any]) -> None:
-    """Refuses a config that is not the run's own. A key that the run's jvo did not have is no conflict."""
-    if not (run / CONFIG).exists():
-        return
-    saved = parse_yaml(read_text(run / CONFIG, limit_bytes=LIMIT_BYTES), str(run / CONFIG))
-    old, new = flatten(saved if isinstance(saved, dict) else {}), flatten(config)
-    changes = [
-        f"{key} is {json.dumps(value)} there, and {json.dumps(new.get(key))} here"
-        for key, value in old.items()
-        if key not in FREE_KEYS and new.get(key) != value
-    ]
-    if changes:
-        raise UserError(
-            f"{run}: holds a run with another config: {'; '.join(changes)}. Undo that, {_RESTART_ADVICE}."
-        )
-
-
-def check_resumable(run: Path, step: int) -> None:
-    """Refuses to train over imported weights, or over results whose checkpoint was not kept."""
-    if 0 in saved_steps(run):
-        raise UserError(
-            f"{run}: holds imported weights. To fine-tune, name it in train.init_from, with another `out`."
-        )
-    if (run / RESULTS).exists() and (finished := read_json(run / RESULTS).get("step", 0)) > step:
-        raise UserError(
-            f"{run}: finished at step {finished}, and kept no checkpoint of it. To train, {_RESTART_ADVICE}."
-        )
 
 
 def write_description(run: Path, config: Mapping[str, Any], *, parameters: int, devices: str) -> None:
@@ -92,23 +59,6 @@ def write_description(run: Path, config: Mapping[str, Any], *, parameters: int, 
         record = {"format_version": FORMAT_VERSION, **launch, "parameters": parameters}
     write_atomically(run / RECORD, to_json(record, indent=2))  # First, since it marks the folder as a run.
     write_atomically(run / CONFIG, format_yaml(config))
-
-
-def rewind(run: Path, step: int) -> Path | None:
-    """Clears unfinished checkpoints, and moves what came after `step` to a folder, which it returns."""
-    for leftover in (run / CHECKPOINTS).glob("[0-9]*"):
-        if leftover.name.endswith(".deleting") or "orbax-checkpoint-tmp" in leftover.name:
-            shutil.rmtree(leftover)
-    if not (later := [other for other in saved_steps(run) if other > step]):
-        return None
-    aside = _unused(run, "superseded")
-    (aside / CHECKPOINTS).mkdir(parents=True)
-    for name in (CONFIG, METRICS, RECORD, REPORT, RESULTS):
-        if (run / name).exists():
-            (shutil.move if name in (REPORT, RESULTS) else shutil.copy)(run / name, aside / name)
-    for other in later:
-        (run / CHECKPOINTS / str(other)).rename(aside / CHECKPOINTS / str(other))
-    return aside
 
 
 def saved_steps(run: Path) -> list[int]:
@@ -170,7 +120,7 @@ def _lock(run: Path) -> Iterator[None]:
         yield
 
 
-def _unused(parent: Path, stem: str) -> Path:
+def unused_path(parent: Path, stem: str) -> Path:
     return next(path for number in itertools.count(1) if not (path := parent / f"{stem}-{number}").exists())
 
 

@@ -54,6 +54,11 @@ class Results:
     # Text by file name, made only when `jvo test --out` asks for it.
     files: Callable[[], Mapping[str, str]] | None = dataclasses.field(default=None, repr=False)
 
+    @property
+    def stills(self) -> dict[str, Picture]:
+        """A stack of pictures is an animation, which only the report can play."""
+        return {caption: pixels for caption, pixels in self.pictures.items() if pixels.ndim == 3}
+
 
 class Request(NamedTuple):
     """The arguments of `jvo predict`."""
@@ -93,5 +98,7 @@ class Task(NamedTuple):
     load_pretrained: Callable[[Params, ModelState], tuple[Params, ModelState]] | None = None
     # What `jvo import` does: the whole model from PyTorch's tensors, with no data at hand.
     import_weights: Callable[[Mapping[str, np.ndarray]], tuple[Params, ModelState]] | None = None
+    frozen: tuple[str, ...] = ()  # Patterns of parameters that no run trains or decays, where it has them.
+    free_keys: tuple[str, ...] = ()  # Its keys that may change when a run is resumed, such as a cache's size.
     # The `task` section of the run's config.yaml, as a dataclass or a dict.
     config: Any = None

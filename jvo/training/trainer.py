@@ -14,14 +14,14 @@ from jvo.config import build, to_plain
 from jvo.data.cursor import Cursor
 from jvo.data.pipeline import as_numpy
 from jvo.errors import UserError
-from jvo.training import checkpoints, devices, run_folder
+from jvo.training import checkpoints, devices, modes, resuming, run_folder
 from jvo.training.callbacks import Callback
 from jvo.training.config import Plan, RunConfig, make_plan
 from jvo.training.console import say
 from jvo.training.importing import import_weights
 from jvo.training.logs import Logs, SilentLogs, write_results
 from jvo.training.loop import Loop
-from jvo.training.optimizer import make_optimizer, make_schedule, select_paths
+from jvo.training.optimizer import is_under, make_optimizer, make_schedule, select_paths
 from jvo.training.predictor import Predictor
 from jvo.training.progress import Progress, is_finished, out_of_patience
 from jvo.training.step import Recipe, TrainState, trainable
@@ -43,6 +43,7 @@ def train(
     `restart` moves an existing run aside first. `checkpoint` resumes from "best" or from a step.
     """
     config = build(RunConfig, to_plain(config))
+    task = modes.with_modes(task, config.train)
     devices.connect()
     mesh = devices.make_mesh()
     devices.check_batch_size(config.train.batch_size, mesh, config.train.accumulate)
@@ -56,7 +57,7 @@ def train(
     plain = {**to_plain(config), "task": to_plain(task.config)}
 
     with contextlib.ExitStack() as stack:
-        step = devices.on_leader(lambda: _open(stack, config, plain, plan, restart, checkpoint))
+        step = devices.on_leader(lambda: _open(stack, task, config, plain, plan, restart, checkpoint))
         recipe, state = _start(task, config, plan, step)
         progress = checkpoints.load_progress(config.out, step) if step else Progress()
         devices.on_leader(lambda: _announce(config, plain, plan, mesh, state))
@@ -92,6 +93,7 @@ def load_predictor(task: Task, config: RunConfig, checkpoint: str | int = "best"
 
 def _open(
     stack: contextlib.ExitStack,
+    task: Task,
     config: RunConfig,
     plain: Any,
     plan: Plan,
@@ -104,11 +106,14 @@ def _open(
         raise UserError(f"{run}: is both `out` and train.init_from. Choose another `out`.")
     if moved := stack.enter_context(run_folder.claim(run, restart=restart)):
         say(f"The earlier run is now in {moved}")
-    run_folder.check_config(run, plain)
     named = checkpoint not in (None, "latest")
     step = checkpoints.find(run, checkpoint) if named else max(run_folder.saved_steps(run), default=0)  # type: ignore[arg-type]
+    free = [f"task.{key}" for key in task.free_keys]
+    if checkpoints.best_step(run) is None:  # Nothing has been ranked yet.
+        free += ["train.monitor", "train.monitor_mode"]
+    resuming.check_config(run, plain, free)
     if not (named and step):
-        run_folder.check_resumable(run, step)
+        resuming.check_resumable(run, step)
     if step > plan.steps:
         raise UserError(
             f"{run}: is at step {step}, past train.steps ({plan.steps}). Raise that, or choose another `out`."
@@ -159,7 +164,9 @@ def _sample_batch(task: Task, config: RunConfig) -> Batch:
 
 def _make_recipe(task: Task, config: RunConfig, plan: Plan, paths: list[str]) -> Recipe:
     train = config.train
-    frozen = select_paths(paths, train.frozen, "train.frozen")
+    frozen = select_paths(paths, train.frozen, "train.frozen") | {
+        p for p in paths if is_under(p, task.frozen)
+    }
     if len(frozen) == len(paths):
         raise UserError("train.frozen leaves no parameter to train. Narrow its patterns.")
     undecayed = select_paths(paths, train.optimizer.no_decay, "train.optimizer.no_decay")
@@ -172,7 +179,7 @@ def _make_recipe(task: Task, config: RunConfig, plan: Plan, paths: list[str]) ->
 
 def _announce(config: RunConfig, plain: Any, plan: Plan, mesh: Mesh, state: TrainState) -> None:
     step, count, hardware = int(state.step), num_parameters(state.params), devices.describe_mesh(mesh)
-    if aside := run_folder.rewind(config.out, step):
+    if aside := resuming.rewind(config.out, step):
         say(f"What the run made after step {step} is now in {aside}")
     run_folder.write_description(config.out, plain, parameters=count, devices=hardware)
     doing = f"Resuming {config.out} at step {step} of" if step else f"Training {config.out} for"

@@ -54,9 +54,9 @@ class Worker:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._jobs.put(None)
-        self._thread.join(0 if self._stalled else self._limit_seconds)
+        self._thread.join(0 if self._stalled or kind is KeyboardInterrupt else self._limit_seconds)
 
     def _serve(self) -> None:
         while job := self._jobs.get():

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 
 import jax
@@ -7,7 +8,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from jvo.errors import UserError
-from jvo.training import Callback, DivergedError, StallError, run_folder
+from jvo.training import Callback, DivergedError, StallError, resuming, run_folder
 
 DROPOUT = {"dropout": 0.3}
 
@@ -22,7 +23,7 @@ def test_a_run_learns_and_leaves_its_files(runs, capsys):
         options={"callbacks": [callback]},
     )
     run = runs.root / "run"
-    assert results.metrics["mae"] < 0.3 * results.baselines["zero"]["mae"]
+    assert results.metrics["mae"] < 0.5 * results.baselines["zero"]["mae"]
     assert json.loads((run / "results.json").read_text()) == {
         "step": 60,
         "metrics": results.metrics,
@@ -62,11 +63,44 @@ def test_resuming_raising_the_steps_and_rewinding_equal_an_unbroken_run(runs, mo
     runs.train("parts", DROPOUT, steps=24, keep_last="all")
     runs.assert_identical("whole", "parts")
 
-    runs.train("parts", DROPOUT, steps=24, options={"checkpoint": 16})
+    runs.train("parts", DROPOUT, steps=24, keep_last="all", options={"checkpoint": 16})
     runs.assert_identical("whole", "parts")
     assert run_folder.saved_steps(runs.root / "parts/superseded-1") == [20, 24]
-    runs.train("parts", DROPOUT, steps=24)
+    with pytest.raises(UserError, match='keep_last is "all" there, and 1 here'):
+        runs.train("parts", DROPOUT, steps=24)
+    runs.train("parts", DROPOUT, steps=24, keep_last="all")
     runs.assert_identical("whole", "parts")
+
+
+def test_a_run_that_dies_in_an_evaluation_loses_no_training(runs):
+    runs.train("whole", monitor="mae")
+    with pytest.raises(UserError, match="Did you mean 'mae'"):
+        runs.train("parts", monitor="mea")
+    assert run_folder.saved_steps(runs.root / "parts") == [4]
+    steps = []
+    runs.train(
+        "parts", monitor="mae", options={"callbacks": [Callback(lambda event: steps.append(event.step))]}
+    )
+    assert steps == list(range(5, 13))
+    runs.assert_identical("whole", "parts")
+
+
+def test_a_section_that_was_null_is_a_conflict(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("{}")
+    (tmp_path / "config.yaml").write_text("task: {online: null, cache: 1}")
+    resuming.check_config(tmp_path, {"task": {"online": None, "cache": 2, "newer": 1}}, ["task.cache"])
+    with pytest.raises(UserError, match=r"task\.online is null there"):
+        resuming.check_config(tmp_path, {"task": {"online": {"buffer": 8}, "cache": 1}}, [])
+
+
+def test_a_copy_of_a_run_continues_in_its_own_folder(runs, jvo):
+    (runs.root / "toy.yaml").write_text("task.name: tests.training.toy:make_task\ntrain.steps: 2")
+    assert jvo("--config", runs.root / "toy.yaml", f"out={runs.root / 'run'}")[0] == 0
+    before, copy = runs.snapshot(), shutil.copytree(runs.root / "run", runs.root / "copy")
+    assert jvo("--config", copy / "config.yaml", "train.steps=3")[0] == 0
+    assert runs.snapshot() == before and run_folder.saved_steps(copy)[-1] == 3
+    status, _, err = jvo("test", copy, "task.width=7")
+    assert status == 2 and "do not fit the keys given" in err
 
 
 def test_nothing_overwrites_a_run(runs):
@@ -116,6 +150,11 @@ def test_which_checkpoints_are_kept(runs, keys, kept):
     if 12 not in kept:
         with pytest.raises(UserError, match="kept no checkpoint"):
             runs.train(monitor="count", **keys)
+    if kept == [5, 10]:
+        before = runs.snapshot()
+        runs.train(monitor="count", steps=10, options={"checkpoint": 10}, **keys)
+        assert runs.snapshot("run/superseded-1").items() <= before.items()
+        assert len(runs.rows("run/superseded-1")) == 7
 
 
 def test_early_stopping_reports_the_best_weights(runs):

@@ -1,7 +1,6 @@
 """Networks that regress the motion from two stacked frames (Partsey et al., 2022)."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -62,6 +61,6 @@ class Regressor(nn.Module):
         return ResNet(int(config.network.removeprefix("resnet")), config.width, config.groups, name="encoder")
 
     def _embed(self, name: str, counts: Float[Array, "b kinds"], size: int) -> Float[Array, "b size"]:
-        """The sum of a row for each thing counted. As in the paper, the table keeps its random values."""
+        """The sum of a row for each thing counted. As in the paper, the task keeps the table frozen."""
         table = self.param(f"{name}_embedding", nn.initializers.normal(1), (counts.shape[-1], size))
-        return counts.astype(table.dtype) @ jax.lax.stop_gradient(table)
+        return counts.astype(table.dtype) @ table

@@ -49,6 +49,8 @@ def make_task(config: PairsConfig) -> Task:
         predict_files=functools.partial(predict_files, config),
         load_pretrained=functools.partial(_load_pretrained, config),
         import_weights=functools.partial(import_weights, config),
+        frozen=("regressor/*_embedding",),
+        free_keys=("cache_megabytes", "metrics_per_action", "navigation_episodes"),
         config={"name": "pairs", **to_plain(config)},
     )
 

@@ -83,7 +83,9 @@ def test_predict_writes_camera_poses_without_tensorflow(jvo, trained, recording,
     assert "ATE" in (tmp_path / "report.html").read_text()
     assert json.loads(jvo("eval", recording, tmp_path / "trajectory.txt", "--json")[1])["pairs"] == 21
     assert "exists already" in jvo("predict", trained, recording, "--out", tmp_path)[2]
-    status, _, err = jvo("predict", trained, recording, "--stride", 2, "--out", tmp_path / "other")
+    status, _, err = jvo(
+        "predict", trained, recording, "task.average_flip=true", "--stride", 2, "--out", tmp_path / "other"
+    )
     assert status == 2 and "needs actions" in err
 
 

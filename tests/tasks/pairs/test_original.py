@@ -97,6 +97,7 @@ def test_the_other_options(config_file):
 
 def test_the_online_trainer_and_a_formula(config_file):
     changes = {"trainer.type": "OnlineDatasetTrainer", "train.dataset.type": "HSimDataset", "epochs": 3}
+    changes |= {"train.loader.params.multiprocessing_context": "forkserver"}
     changes |= {"train.batch_buffer.params": {"buffer_max_num_batches": 10, "batch_size": 2}}
     changes |= {
         "schedulers.lr": {
@@ -136,7 +137,7 @@ def test_a_mistake_is_named(config_file, changes, message):
 @pytest.mark.parametrize("layout", ["resized", "full"])
 def test_the_papers_config_trains_on_each_layout(jvo, config_file, generated, tmp_path, layout):
     changes = both({"params.data_root": str(generated), "params.environment_dataset": layout})
-    changes |= {"epochs": 2, "train.loader.params.batch_size": 1}
+    changes |= {"epochs": 2, "train.loader.params.batch_size": 1, "optim.params.weight_decay": 0.1}
     status, _, err = jvo("--config-file", config_file(changes), "--num-dataset-items", 4)
     assert status == 0 and "'val' is cut to a uniform sample of 4 pairs" in err
     assert json.loads((tmp_path / "vo/run.json").read_text())["parameters"] == 4_244_346

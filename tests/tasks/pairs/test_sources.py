@@ -19,6 +19,7 @@ from jvo.tasks.pairs import (
     SplitConfig,
     SplitsConfig,
     Transition,
+    generate,
 )
 from jvo.tasks.pairs.data import PairData
 from jvo.tasks.pairs.motion import motion_of
@@ -92,6 +93,15 @@ def test_both_layouts_hold_the_same_pairs_wherever_they_are_moved(generated, tmp
     assert max(np.median(resized.load("train", i)["depth"][0, -1]) for i in range(3)) == pytest.approx(
         0.88 / down, rel=0.02
     )
+
+
+def test_the_generator_adds_only_to_its_own_data(generated, tmp_path):
+    assert generate(generated / "resized", train_rooms=1, val_rooms=1, episodes=1, share=0.3) == 0
+    with pytest.raises(UserError, match="was generated with"):
+        generate(generated / "resized", window=2)
+    (tmp_path / "train").mkdir()
+    with pytest.raises(UserError, match="train: exists already"):
+        generate(tmp_path)
 
 
 def test_filter_then_swap_then_cut():

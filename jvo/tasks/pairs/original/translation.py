@@ -41,14 +41,15 @@ _SPLIT_KEYS = {
     "not_use_turn_left": "skip_left",
     "not_use_turn_right": "skip_right",
 }
+_LOADER_KEYS = (
+    *("num_workers", "shuffle", "batch_size", "pin_memory", "collate_fn", "drop_last"),
+    *("multiprocessing_context", "persistent_workers", "prefetch_factor"),
+)
 # jvo works these out for itself, or they describe the machine or an earlier run.
 _IGNORED = (
     *("device", "distrib_backend", "experiment_dir", "tb_dir", "config_save_path", "model.*_checkpoint_path"),
     *("*.loader.type", "*.loader.is_distributed", "*.metrics", "stopper.type", "*.batch_buffer.type"),
-    *(
-        f"*.loader.params.{name}"
-        for name in ("num_workers", "shuffle", "batch_size", "pin_memory", "collate_fn")
-    ),
+    *(f"*.loader.params.{name}" for name in _LOADER_KEYS),
     *("*.dataset.params.batch_size", "*.dataset.params.not_use_rgb", "*val.loader.params.sampler*"),
     *("*val.dataset.augmentations.*", "*.encoder.params.in_channels"),
 )
@@ -97,6 +98,7 @@ class _Original:
         return UserError(f"{self.origins.get(key, self.source)}: {key} {problem}")
 
     def check_all_taken(self) -> None:
+        tops = {key.partition(".")[0] for key in self.asked}
         for key, value in self.values.items():
             known = key in self.asked or any(fnmatch.fnmatchcase(key, pattern) for pattern in _IGNORED)
             if value is not None and not known:
@@ -107,7 +109,10 @@ class _Original:
                     for other in self.asked
                     if other.startswith(prefix)
                 }
-                raise self.error(key, f"is not a config key. {suggest(name, sorted(near or self.asked))}")
+                raise self.error(
+                    key,
+                    f"is not a config key. {suggest(name, sorted(near or tops))}",
+                )
 
 
 def translate(paths: Iterable[str | os.PathLike[str]], devices: int) -> Settings:
@@ -173,9 +178,10 @@ def _data(old: _Original) -> None:
             )
         if online and split == "train":
             old.asked |= {
-                f"{params}.{key}"
-                for key in (*_HABITAT_KEYS, *_SPLIT_KEYS, "environment_dataset", "split", "data_root")
+                f"{params}.{key}" for key in (*_HABITAT_KEYS, "environment_dataset", "split", "data_root")
             }
+            if unused := [key for key in _SPLIT_KEYS if old.take(f"{params}.{key}", Any, None)]:
+                note(f"{', '.join(unused)} cannot apply to a stream. See task.augment.swap.")
             continue
         root = old.take(f"{params}.data_root", Path) / old.take(f"{params}.environment_dataset", str)
         folder = old.take(f"{params}.split", str, split)
@@ -217,7 +223,9 @@ def _transforms(old: _Original) -> None:
 
 
 def _read_transforms(old: _Original, split: str) -> dict[str, Any]:
-    section = f"{split}.dataset.transforms"
+    section = (
+        "transforms" if old.has("transforms") else f"{split}.dataset.transforms"
+    )  # Early files share one.
     ranks = {name: old.take(f"{section}.{name}.rank", float, 0) for name in old.names(section, _TRANSFORMS)}
     keys: dict[str, Any] = {
         "task.inputs.crop": "Crop" in ranks,

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from jvo.errors import UserError, suggest
-from jvo.files import make_output_folder, write_atomically
+from jvo.files import make_output_folder, read_text, write_atomically
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert, make_pose
 from jvo.recordings.rendered.robot import Robot
@@ -64,6 +64,9 @@ def generate(
         raise UserError(
             "give at least 1 episode, a window of at least 1, a share in (0, 1] and no negative number."
         )
+    _claim(
+        Path(root), {"layout": layout, "episodes": episodes, "share": share, "window": window, "seed": seed}
+    )
     written = 0
     for split, rooms in {"train": train_rooms, "val": val_rooms}.items():
         for number in range(rooms):
@@ -81,6 +84,18 @@ def generate(
             say(f"{split}: room {number + 1} of {rooms} has {len(records)} pairs")
             written += len(records)
     return written
+
+
+def _claim(root: Path, options: dict[str, Any]) -> None:
+    """Rendered rooms must not slip into a real data set, or into one that was made in another way."""
+    path, text = root / "generated.json", json.dumps({"format_version": 1, **options}) + "\n"
+    if path.exists() and (stored := read_text(path, limit_bytes=2**12)) != text:
+        raise UserError(
+            f"{root}: was generated with {stored.strip()}. Give the same options, or another folder."
+        )
+    if not path.exists():
+        make_output_folder(root, ["train", "val"])
+        write_atomically(path, text)
 
 
 def _write_pairs(

@@ -1,8 +1,12 @@
 """One scene's index of pairs, in either layout of the PointGoal data, read into a few compact arrays."""
 
+import contextlib
+import functools
+import gc
 import gzip
 import json
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +21,8 @@ ACTION_NAMES = ("MOVE_FORWARD", "TURN_LEFT", "TURN_RIGHT")
 SIDES = ("source", "target")
 PATH_KEYS = tuple(f"{side}_{kind}_path" for side in SIDES for kind in ("frame", "depth_map"))
 _LIMIT_BYTES = 2**29  # Thirty times a scene of the published data.
-_MAX_NAME_LENGTH = 255
+_MAX_START_LENGTH = 32
+_BAD_RECORD = KeyError, TypeError, ValueError, AttributeError, OverflowError
 
 
 class Files(NamedTuple):
@@ -39,31 +44,27 @@ class Index(NamedTuple):
     T_source_target: Float[np.ndarray, "n 4 4"]  # Of the base.
 
 
+@contextlib.contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """JSON has no cycles, and searching its many objects for them would take longer than parsing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_garbage_collection()
 def read_index(path: Path) -> Index:
-    patterns: dict[tuple[str, str], int] = {}
-    rows = []
-    for number, record in enumerate(_records(path), 1):
-        try:
-            rows.append(_read_record(record, patterns))
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
-            raise UserError(f"{path}: record {number}: {cause}. Correct or remove that record.") from error
-    pattern, start, numbers, action, collision = zip(*rows, strict=True) if rows else [()] * 5
-    states = np.array(numbers, np.float64).reshape(-1, 2, 7)
-    lengths = np.linalg.norm(states[..., 3:], axis=-1)
-    if (bad := ~(np.isfinite(states).all(-1) & (np.abs(lengths - 1) < 0.1)).all(-1)).any():
-        raise UserError(
-            f"{path}: record {np.argmax(bad) + 1}: a pose is not finite, or its rotation is not a unit "
-            "quaternion (w, x, y, z). Correct or remove that record."
-        )
-    R = Rotation.from_quat(states[..., 3:].reshape(-1, 4), scalar_first=True).as_matrix().reshape(-1, 2, 3, 3)
-    T_world_base = make_pose(R, states[..., :3])
-    return Index(
-        Files(list(patterns), np.array(pattern, np.int32), np.array(start, np.bytes_)),
-        np.array(action, np.int16).reshape(-1, len(ACTION_NAMES)),
-        np.array(collision, bool),
-        invert(T_world_base[:, 0]) @ T_world_base[:, 1],
-    )
+    records = _records(path)
+    try:
+        return _to_index(records)
+    except _BAD_RECORD as error:
+        number, cause = _first_fault(records, error)
+    text = f"it has no {cause}" if isinstance(cause, KeyError) else str(cause)
+    raise UserError(f"{path}: record {number}: {text}. Correct or remove that record.") from cause
 
 
 def _records(path: Path) -> list[Any]:
@@ -86,31 +87,71 @@ def _records(path: Path) -> list[Any]:
     return content["dataset"]
 
 
-def _read_record(record: dict[str, Any], patterns: dict[tuple[str, str], int]) -> tuple[Any, ...]:
-    pattern, start, states = [], [], list[float]()
-    for key in PATH_KEYS:
-        # Only the last three parts count, since the rest is a folder on the machine that wrote the index.
-        *folders, name = record[key].replace("\\", "/").rsplit("/", 3)[-3:]
-        if (
-            len(folders) < 2
-            or ".." in folders
-            or "" in folders
-            or len(name) > _MAX_NAME_LENGTH
-            or "\0" in record[key]
-        ):
-            raise ValueError(f"its {key} does not end in two folders and a file")
-        cut = name.find("_", name.find("_") + 1)
-        pattern.append(patterns.setdefault(("/".join(folders), name[cut:]), len(patterns)))
-        start.append(name[:cut].encode())
-    for side in SIDES:
-        state = record[f"{side}_agent_state"]
-        if (len(state["position"]), len(state["rotation"])) != (3, 4):
-            raise ValueError(f"its {side}_agent_state needs a position of 3 numbers and a rotation of 4")
-        states += map(float, (*state["position"], *state["rotation"]))
-    names = [record["action"]] if isinstance(record["action"], str) else record["action"]
+def _first_fault(records: list[Any], error: Exception) -> tuple[int, Exception]:
+    """Reading goes by column, for speed, so the record at fault is found afterwards, by halving."""
+    good, bad = 0, len(records)
+    while bad - good > 1:
+        try:
+            _to_index(records[good : (middle := (good + bad) // 2)])
+            good = middle
+        except _BAD_RECORD:
+            bad = middle
+    try:
+        _to_index(records[good:bad])
+    except _BAD_RECORD as own:
+        return bad, own
+    return bad, error
+
+
+def _to_index(records: list[Any]) -> Index:
+    T_world_source, T_world_target = (_poses([r[f"{side}_agent_state"] for r in records]) for side in SIDES)
+    collisions = [record["collision"] for record in records]
+    if odd := [value for value in collisions if value not in (True, False)]:
+        raise ValueError(f"its collision is {odd[0]!r}, and must be true or false")
+    names = (
+        (action,) if isinstance(action := record["action"], str) else tuple(action) for record in records
+    )
+    actions = np.array(list(map(_count_actions, names)), np.int16).reshape(-1, len(ACTION_NAMES))
+    return Index(
+        _files(records), actions, np.array(collisions, bool), invert(T_world_source) @ T_world_target
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _count_actions(names: tuple[str, ...]) -> list[int]:
     counts = list(map([name.upper() for name in names].count, ACTION_NAMES))
     if not 0 < sum(counts) == len(names):
-        raise ValueError(f"its action is {names}, and must list some of {', '.join(ACTION_NAMES)}")
-    if record["collision"] not in (True, False):
-        raise ValueError(f"its collision is {record['collision']!r}, and must be true or false")
-    return pattern, start, states, counts, record["collision"]
+        raise ValueError(f"its action is {list(names)}, and must list some of {', '.join(ACTION_NAMES)}")
+    return counts
+
+
+def _poses(states: list[Any]) -> Float[np.ndarray, "n 4 4"]:
+    if not states:
+        return np.zeros((0, 4, 4))
+    position, rotation = (
+        np.array([state[key] for state in states], np.float64) for key in ("position", "rotation")
+    )
+    if (position.shape[1:], rotation.shape[1:]) != ((3,), (4,)):
+        raise ValueError("a state needs a position of 3 numbers and a rotation of 4")
+    if not (np.isfinite(position).all() and (np.abs(np.linalg.norm(rotation, axis=1) - 1) < 0.1).all()):
+        raise ValueError("a position is not finite, or a rotation is not a unit quaternion (w, x, y, z)")
+    return make_pose(Rotation.from_quat(rotation, scalar_first=True).as_matrix(), position)
+
+
+def _files(records: list[Any]) -> Files:
+    patterns: dict[tuple[str, str], int] = {}
+    numbers, starts = [], []
+    for path in (record[key] for record in records for key in PATH_KEYS):
+        folder, _, name = path.replace("\\", "/").rpartition("/")
+        cut = name.find("_", name.find("_") + 1, _MAX_START_LENGTH)
+        cut = cut if cut > 0 else min(len(name), _MAX_START_LENGTH)
+        numbers.append(patterns.setdefault((folder, name[cut:]), len(patterns)))
+        starts.append(name[:cut].encode())
+    kept = []
+    for folder, rest in patterns:
+        # Only the last two folders count, since those before are on the machine that wrote the index.
+        if len(last := folder.split("/")[-2:]) < 2 or ".." in last or "" in last:
+            raise ValueError(f"a path in {folder!r} does not end in two folders and a file")
+        kept.append(("/".join(last), rest))
+    shape = len(records), len(PATH_KEYS)
+    return Files(kept, np.array(numbers, np.int32).reshape(shape), np.array(starts, np.bytes_).reshape(shape))

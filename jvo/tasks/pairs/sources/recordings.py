@@ -9,7 +9,7 @@ import numpy as np
 from jvo.errors import UserError
 from jvo.recordings import Frame, Recording, open_recording
 from jvo.tasks.pairs.config import PairsConfig, RecordingConfig
-from jvo.tasks.pairs.sources.split import Scene, Shot, Split, join, pairs_along
+from jvo.tasks.pairs.sources.split import Pairs, Scene, Shot, Split, join, pairs_along
 
 
 class _Part(NamedTuple):
@@ -36,6 +36,10 @@ def open_recordings(config: PairsConfig, name: str) -> Split:
         )
         scenes.append(_scene(f"{recording.path} (frames {frames[0]} to {frames[-1]})", recording))
         notes += [f"{recording.path}: {note}" for note in recording.notes]
+        if config.motion == "planar" and _tilts(pairs[-1], config):
+            notes.append(
+                f"{recording.path}: the camera rolls or pitches, which only task.motion=6dof estimates."
+            )
         if dropped := int((~has_pose).sum()):
             notes.append(
                 f"{scenes[-1].name}: {dropped} frames lie outside the ground truth, and are left out."
@@ -59,6 +63,13 @@ def inputs_of(recording: Recording) -> frozenset[str]:
 
 def to_shot(frame: Frame) -> Shot:
     return Shot(np.broadcast_to(frame.image, (*frame.image.shape[:2], 3)), frame.depth)
+
+
+def _tilts(pairs: Pairs, config: PairsConfig) -> bool:
+    """Whether the base's vertical typically turns by over a tenth of a degree in a pair."""
+    up = config.robot.T_base_camera[1, :3]
+    turned = np.linalg.norm(pairs.T_source_target[:, :3, :3] @ up - up, axis=-1)
+    return bool(len(turned) and np.median(turned) > np.radians(0.1))
 
 
 def _scene(name: str, recording: Recording) -> Scene:

@@ -1,0 +1,51 @@
+out: runs/format1
+seed: 0
+train:
+  steps: 4
+  batch_size: 8
+  accumulate: 1
+  precision: float32
+  optimizer:
+    name: adam
+    learning_rate: 0.001
+    betas:
+    - 0.9
+    - 0.999
+    eps: 1.0e-08
+    momentum: 0.0
+    clip_norm: null
+    weight_decay: 0.0
+    decoupled_decay: true
+    no_decay: []
+    warmup: null
+    schedule: constant
+    final_share: 0.0
+    milestones: []
+    milestone_factor: 0.1
+    epoch_factors: []
+  frozen: []
+  init_from: null
+  log_every: 20
+  evaluate_every: 4
+  monitor: loss
+  monitor_mode: min
+  patience: null
+  min_delta: 0.0
+  checkpoint_every: 500
+  keep_last: 1
+  keep_best: true
+  keep_every: null
+  stall_seconds: 900.0
+  validate: true
+  pictures_every: null
+  random_data: false
+  time_passes: false
+  jit: true
+task:
+  name: tests.training.toy:make_task
+  batch_norm: true
+  dropout: 0.0
+  width: 6
+  nan_at: -1
+  nan_gradient_at: -1
+  hang: ''
