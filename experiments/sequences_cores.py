@@ -18,7 +18,7 @@ from jvo.training import train
 from jvo.tree import num_parameters
 
 CONFIG = "configs/sequences/streets.yaml"
-SMALL = ["task.width=64", "task.height=20", "task.streets.train=16", "train.steps=400", "task.model.heads=2"]
+SMALL = ["task.width=64", "task.height=20", "task.streets.train=16", "train.steps=200", "task.model.heads=2"]
 CORES = {"LSTM": "[lstm]", "BiLSTM": "[bilstm]", "BiLSTM and attention": "[bilstm, attention]"}
 METRICS = ("ate", "translation_mae", "rotation_mae")
 SEEDS = (0, 1, 2)

@@ -4,6 +4,5 @@ base: streets.yaml
 out: runs/sequence_recordings
 task:
   recordings: []
-  augment: {colour: 0.5}
 train:
-  steps: 600
+  steps: 400

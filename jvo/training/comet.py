@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from PIL import Image
+
 from jvo.config import to_plain
 from jvo.errors import UserError, import_extra
 from jvo.settings import flatten
@@ -48,8 +50,8 @@ def comet_logging(task: Task, config: RunConfig, *, online: bool) -> Iterator[Ca
         def on_evaluation(event: EvaluationEvent) -> None:
             step, split, results, _ = event
             experiment().log_metrics({f"{split}/{k}": v for k, v in results.metrics.items()}, step=step)
-            for caption, pixels in results.stills.items():
-                experiment().log_image(pixels, name=f"{split}: {caption}", step=step)
+            for caption, pixels in results.stills.items():  # Comet would stretch a bare array's values.
+                experiment().log_image(Image.fromarray(pixels), name=f"{split}: {caption}", step=step)
 
         yield Callback(on_step, on_evaluation)
 

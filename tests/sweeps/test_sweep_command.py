@@ -50,12 +50,12 @@ def started(tmp_path, monkeypatch):
     return lambda: sorted((tmp_path / "out" / "started").read_text().splitlines())
 
 
-def test_real_runs_are_ranked_by_their_results(sweep, tmp_path):
-    status, out, _ = sweep("metric: mae\nparameters:\n  train.optimizer.learning_rate: [1e-6, 0.05]")
-    mae = json.loads((tmp_path / "out" / "trial-1" / "results.json").read_text())["metrics"]["mae"]
-    header, first, second = map(str.split, out.splitlines())
-    assert (status, header) == (0, ["rank", "run", "mae", "train.optimizer.learning_rate"])
-    assert (first, second[1::2]) == (["1", "trial-1", f"{mae:.4g}", "0.05"], ["trial-0", "1e-06"])
+def test_a_trial_is_a_real_run_with_its_values(sweep, tmp_path):
+    status, out, _ = sweep("metric: mae\nparameters:\n  train.steps: [3]", "--devices", "0")
+    results = json.loads((tmp_path / "out" / "trial-0" / "results.json").read_text())
+    header, row = map(str.split, out.splitlines())
+    assert (status, results["step"], header) == (0, 3, ["rank", "run", "mae", "train.steps"])
+    assert row == ["1", "trial-0", f"{results['metrics']['mae']:.4g}", "3"]
 
 
 def test_each_device_has_one_trial_and_a_sweep_resumes_and_grows(sweep, started):

@@ -55,4 +55,4 @@ def test_an_offline_run_holds_its_config_scores_and_pictures_and_resumes_under_o
         metrics["val/mae", 6] == json.loads((tmp_path / "run" / "results.json").read_text())["metrics"]["mae"]
     )
     assert (int(parameters["train.batch_size"]), int(parameters["task.width"])) == (8, 6)
-    assert sum(p.get("upload_type") == "visualization" for p in payloads) == 2
+    assert sum(message["type"] == "file_upload" for message in messages) == 2

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -43,6 +44,7 @@ PUBLISHED_COUNTS = {
 FRAMES = np.random.default_rng(0).normal(size=(2, 7, *peers.SIZE, 3)).astype(np.float32)
 VALID = np.arange(6) < np.array([[6], [3]])  # The second segment has four frames, and then noise.
 INFERENCE = Style(he_init=False, training=False, dropout=0)
+jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})  # Compiles sooner.
 
 
 def small(preset="MagicVO", **keys):
@@ -71,9 +73,7 @@ def test_preset_has_the_published_number_of_parameters(preset):
 def test_imported_preset_agrees_with_pytorch_and_ignores_padding(preset):
     peer, model = peers.make(preset), SequenceModel(small(preset))
     variables = weights.from_checkpoint(tensors_of(peer), model.config, shapes(model))
-    ours = [
-        np.asarray(output) for output in jax.jit(model.apply)(variables, FRAMES, VALID) if output is not None
-    ]
+    ours = [np.asarray(output) for output in jit(model.apply)(variables, FRAMES, VALID) if output is not None]
     for row, steps in enumerate(VALID.sum(1)):
         theirs = [y.detach().numpy()[0] for y in peer(to_torch(FRAMES[row : row + 1, : steps + 1]))]
         np.testing.assert_allclose([y[row, :steps] for y in ours], theirs, atol=1e-4)
@@ -100,12 +100,12 @@ def test_flownet_weights_give_flownet_features_with_biases(stored_norm, keys):
     encoder = {name: tree["encoder"] for name, tree in loaded.items()}
     theirs = peer.encode(to_torch(FRAMES * np.float32(moments.std))).detach()
     np.testing.assert_allclose(
-        jax.jit(FlowNet(config, INFERENCE).apply)(encoder, FRAMES, VALID), theirs, atol=1e-4
+        jit(FlowNet(config, INFERENCE).apply)(encoder, FRAMES, VALID), theirs, atol=1e-4
     )
     if not stored_norm and not keys:  # The new BatchNorm leaves them alone in training too.
         training = FlowNet(config, INFERENCE._replace(training=True))
         apply = jax.vmap(lambda x: training.apply(encoder, x, VALID, mutable=True)[0], axis_name="data")
-        np.testing.assert_allclose(jax.jit(apply)(FRAMES[None])[0][VALID], theirs[VALID], atol=2e-3)
+        np.testing.assert_allclose(jit(apply)(FRAMES[None])[0][VALID], theirs[VALID], atol=2e-3)
 
 
 def test_another_mean_is_folded_into_the_first_layer_of_flownet():
@@ -124,7 +124,7 @@ def test_batch_norm_equals_pytorch_on_the_real_rows_of_all_devices():
     x = np.random.default_rng(0).normal(2, 3, (8, 3, 2, 5)).astype(np.float32)
     valid = np.array([1, 1, 0, 0, 1, 0, 1, 1], bool)
     variables = BatchNorm(False).init(jax.random.key(0), x, valid)
-    y, updated = jax.jit(
+    y, updated = jit(
         jax.shard_map(
             lambda x, valid: BatchNorm(True).apply(variables, x, valid, mutable="batch_stats"),
             mesh=Mesh(np.array(jax.devices()), ("data",)),
@@ -141,7 +141,7 @@ def test_batch_norm_equals_pytorch_on_the_real_rows_of_all_devices():
 
 def test_he_init_has_a_forget_bias_in_the_forward_direction_alone():
     model = SequenceModel(small())
-    lstm = jax.jit(lambda key: model.init(key, FRAMES, VALID)["params"]["bilstm"])(jax.random.key(0))
+    lstm = jit(lambda key: model.init(key, FRAMES, VALID)["params"]["bilstm"])(jax.random.key(0))
     np.testing.assert_array_equal(
         lstm["bias_ih_l0"] + lstm["bias_hh_l0"], np.repeat([0, 1, 0, 0], peers.HIDDEN)
     )

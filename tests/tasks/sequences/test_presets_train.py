@@ -35,6 +35,7 @@ def test_a_few_steps_lower_the_loss_and_move_every_layer(preset):
     constants = jax.tree.map(lambda x: np.full(x.shape, 0.5, x.dtype), constants)
     state = replicate(TrainState(np.int32(0), start, constants, optimizer.init({})), mesh)
     step, losses = compile_step(Recipe(task, optimizer, optax.constant_schedule(1e-4)), mesh), []
+    step = step.lower(state, BATCH, np.zeros(2, np.int32)).compile({"xla_backend_optimization_level": 0})
     for _ in range(3):
         state, output = step(state, BATCH, np.zeros(2, np.int32))
         losses.append(float(output.scalars["loss"]))
