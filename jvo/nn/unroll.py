@@ -33,7 +33,7 @@ def unroll(
         raise ValueError(f"cannot unroll {length} steps")
     parameters = inspect.signature(cell).parameters
 
-    def step(carry: Named, sliced: Named) -> tuple[Named, Named]:
+    def step(carry: dict[str, Any], sliced: Named) -> tuple[dict[str, Any], Named]:
         outputs = dict(cell(**{**static, **carry, **sliced}))
         _refuse(carry.keys() - outputs.keys(), "given an initial value, but not an output of the cell")
         _refuse(outputs.keys() & {*inputs, *static}, "both an output and a sliced or static input")
@@ -46,11 +46,11 @@ def unroll(
     # A scan needs the same arguments at each of its steps, so a new one starts wherever they change.
     parts, start, opening = [], 0, jax.tree.map(lambda x: x[0], between(0, 1))
     if _outline(jax.eval_shape(step, carry, opening)[0]) != _outline(carry):
-        carry, outputs = step(carry, opening)  # type: ignore[assignment]
+        carry, outputs = step(carry, opening)
         parts, start = [jax.tree.map(lambda x: jnp.asarray(x)[None], outputs)], 1
     ends = {min(max(_steps(x), start), length) for x in forced.values()}
     for begin, end in itertools.pairwise(sorted({start, length, *ends})):
-        carry, outputs = jax.lax.scan(step, carry, between(begin, end), end - begin)  # type: ignore[assignment]
+        carry, outputs = jax.lax.scan(step, carry, between(begin, end), end - begin)
         parts.append(outputs)
     return jax.tree.map(lambda *pieces: jnp.swapaxes(jnp.concatenate(pieces), 0, 1), *parts)
 

@@ -47,7 +47,7 @@ def flat_cem(
 def _smoothed(draws: Candidates) -> Candidates:
     """n[t] = (u[t] + n[t - 1]) / 2."""
     lag = np.subtract.outer(*[np.arange(draws.shape[1])] * 2)
-    return np.tril(0.5 ** (np.abs(lag) + 1.0)).astype(np.float32) @ draws
+    return jnp.tril(0.5 ** (np.abs(lag) + 1.0)) @ draws
 
 
 def leg_costs(cost: PairCost, points: Points, keep: Keep) -> Float[Array, "candidates nodes+1"]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import ArrayLike, Float, UInt8
 
 from jvo.data import Cursor, batches
 from jvo.data.cache import BoundedCache
@@ -86,7 +86,7 @@ class SequenceData:
 
     def _prepare(self, split: str, index: int) -> Arrays:
         stored = self.source.read(split, index)
-        arrays = {name: stored[name].astype(np.float32) for name in ("states", "actions") if name in stored}
+        arrays = {name: values.astype(np.float32) for name, values in stored.items() if name != "images"}
         if "states" in arrays:
             mean, scale = self.normalisation
             arrays["positions"] = arrays["states"][:, : self.source.spec.position_dim]
@@ -96,7 +96,7 @@ class SequenceData:
         return arrays | {"pad_mask": np.ones(max(map(len, arrays.values())), bool)}
 
 
-def to_bytes(images: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
+def to_bytes(images: Float[ArrayLike, "*shape"]) -> UInt8[np.ndarray, "*shape"]:
     """From values between 0 and 1."""
     return np.rint(np.clip(images, 0, 1) * 255).astype(np.uint8)
 

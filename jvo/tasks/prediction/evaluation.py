@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +22,12 @@ from jvo.training.predictor import Predictor
 from jvo.training.task import Batch, ModelState, Outputs, Params, Results
 
 _SHOWN = 4
-_BEST = {"mse": jnp.min, "position_error": jnp.min, "psnr": jnp.max, "ssim": jnp.max}
+_BEST: dict[str, Callable[..., Array]] = {
+    "mse": jnp.min,
+    "position_error": jnp.min,
+    "psnr": jnp.max,
+    "ssim": jnp.max,
+}
 _Scores = dict[str, Float[Array, " batch"]]
 
 

@@ -23,7 +23,7 @@ _LIMIT_BYTES = 2**32
 
 def hdf5_source(root: Path, shares: Sequence[float] | None, *, images: bool) -> Source:
     spec = read_spec(root)
-    files = _split_files(root, shares or (spec.split and dataclasses.astuple(spec.split)))
+    files = _split_files(root, shares or (dataclasses.astuple(spec.split) if spec.split else None))
     firsts = {split: [0, *itertools.accumulate(map(_count, paths))] for split, paths in files.items()}
 
     def read(split: str, index: int) -> Arrays:

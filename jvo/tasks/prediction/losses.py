@@ -55,7 +55,7 @@ def loss(
         terms["kl"] = terms["kl"]._replace(
             value=floored(terms["kl"].value, config.loss.free_nats * slots, context)
         )
-    total = sum(term.weight * term.value for term in terms.values())
+    total: Any = sum(term.weight * term.value for term in terms.values())
     return total / (model.sizes.length * math.prod(model.sizes.frame)), Aux(state | dict(outputs[1]), logged)
 
 
@@ -183,8 +183,8 @@ def _head_terms(
         terms["state_loss"] = Term((errors * real).sum(1) / real.sum(1))
     # A planner also asks for costs from the start's and to the goal's own encoding, so those stand at
     # places 0 and end + 2, around the predicted frames.
-    places = below(draws[1], end + 3), below(draws[2], end + 2)
-    places = jnp.sort(jnp.stack([places[0], places[1] + (places[1] >= places[0])]), axis=0)
+    one, other = below(draws[1], end + 3), below(draws[2], end + 2)
+    places = jnp.sort(jnp.stack([one, other + (other >= one)]), axis=0)
     path = jnp.concatenate([ends[:, :1], predicted, ends[:, 1:]], 1)
     first, second = (take(path, jnp.where(place == end + 2, -1, place)) for place in places)
     track = batch["positions"] if "positions" in batch else frames_of(batch).reshape(*real.shape, -1)

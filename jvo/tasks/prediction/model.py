@@ -111,8 +111,8 @@ class Model(nn.Module):
 
     def position(self, states: Vectors) -> Vectors:
         """The position, in the data's units, in a normalised state."""
-        mean, scale = (self.get_variable("layout", name) for name in ("state_mean", "state_scale"))
-        return (states * scale + mean)[..., : self.sizes.positions]
+        layout = self.variables["layout"]
+        return (states * layout["state_scale"] + layout["state_mean"])[..., : self.sizes.positions]
 
 
 def frames_of(batch: Batch) -> Float[Array, "batch time *frame"]:

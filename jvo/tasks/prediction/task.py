@@ -5,6 +5,7 @@ import functools
 from jaxtyping import Array
 
 from jvo.config import build, to_plain
+from jvo.settings import flatten
 from jvo.tasks.prediction import losses
 from jvo.tasks.prediction.config import PredictionConfig
 from jvo.tasks.prediction.data import SequenceData
@@ -33,5 +34,6 @@ def make_task(config: PredictionConfig) -> Task:
         dataset=data.dataset,
         evaluate=functools.partial(evaluate, config, data),
         predict_files=functools.partial(predict_files, config),
+        free_keys=("samples", "pairing", *flatten({"planning": to_plain(config.planning)})),
         config={"name": "prediction", **to_plain(config)},
     )
