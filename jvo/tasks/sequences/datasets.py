@@ -11,7 +11,8 @@ from jvo.recordings.layouts import midair
 from jvo.tasks.sequences.config import KittiConfig, RecordingConfig
 
 _SEARCH_LEVELS = 5
-_SPLIT_WORDS = {"test": "test", "testing": "test", "val": "val", "valid": "val", "validation": "val"}
+# Not Kite_test and the like, which are parts of the download that a user may put in any split.
+_SPLIT_FOLDER = re.compile(r"(?:midair|vo)?[-_ ]?(train|val|test)(?:ing|id|idation)?", re.IGNORECASE)
 
 
 def list_recordings(root: Path, kitti: KittiConfig, note: Callable[[str], None]) -> list[RecordingConfig]:
@@ -53,9 +54,8 @@ def _midair_roots(folder: Path, levels: int = _SEARCH_LEVELS) -> Iterator[Path]:
 
 def _flights(top: Path, root: Path, note: Callable[[str], None]) -> list[RecordingConfig]:
     """The innermost folder that names a split decides, as VO_test or MidAir_valid does."""
-    words = re.findall("[a-z]+", str(root.relative_to(top.parent)).lower())
-    named = [_SPLIT_WORDS.get(word) for word in words if word in (*_SPLIT_WORDS, "train", "training")]
-    split: Any = named[-1] if named else None
+    named = list(filter(None, map(_SPLIT_FOLDER.fullmatch, root.relative_to(top.parent).parts)))
+    split: Any = named[-1][1].lower() if named else None
     flights = _subfolders(root / midair.VIEW) if (root / midair.VIEW).is_dir() else []
     downloaded = list(filter(midair.has_frames, flights))
     if len(downloaded) < len(flights) or not flights:

@@ -80,15 +80,19 @@ def test_damaged_midair_is_named(tmp_path, zipped, file, content, message):
 
 def test_midair_folders_name_the_splits_and_flights_of_one_number_stay_apart(tmp_path):
     root = tmp_path / "MidAir"
-    write_midair(root / "MidAir_train" / "Kite_test" / "sunny", ["0000"], 8)  # The innermost name decides.
+    write_midair(root / "MidAir_train" / "Kite_test" / "sunny", ["0000"], 8)
     write_midair(root / "MidAir_train" / "PLE" / "fall", ["0000", "0001"], 8)
     write_midair(root / "MidAir_valid" / "PLE" / "fall", ["0002"], 8)
     write_midair(root / "VO_test" / "foggy", ["0000"], 8)
     (root / "VO_test" / "foggy" / "color_left" / "trajectory_0007").mkdir()  # Not downloaded.
     assert names(data_of(root=root)) == {
-        "train": ["trajectory_0000", "trajectory_0001"],
+        "train": [
+            "sunny_color_left_trajectory_0000",
+            "fall_color_left_trajectory_0000",
+            "fall_color_left_trajectory_0001",
+        ],
         "val": ["trajectory_0002"],
-        "test": ["sunny_color_left_trajectory_0000", "foggy_color_left_trajectory_0000"],
+        "test": ["trajectory_0000"],
     }
 
 
