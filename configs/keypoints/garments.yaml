@@ -7,7 +7,7 @@ task:
   model: {backbone: small, width: 32, contexts: 1, context_widths: [16, 16, 16], head_norm: true}
   loss: {sigma: 3, limb_weight: 0.1}
 train:
-  steps: 1000
+  steps: 2000
   batch_size: 16
   evaluate_every: 500
   checkpoint_every: 500
