@@ -20,6 +20,7 @@ from jvo.training.console import note
 
 CACHE_BYTES = 2**30
 _RECORDING_SHARES = (0.8, 0.2, 0.0)
+_NO_TRUTH = "has no true poses, so the model learns no states or actions."
 
 # Any of `images` (uint8), `states` and `actions` (one fewer), with time first and no padding.
 Arrays = dict[str, np.ndarray]
@@ -85,9 +86,6 @@ def recording_source(config: PredictionConfig) -> Source:
 
     spec = Spec(max_seq_len=length, n_actions=6 * posed, state_dim=9 * posed, position_dim=3 * posed or None)
     return Source(spec, {split: len(found) for split, found in windows.items()}, read)
-
-
-_NO_TRUTH = "has no true poses, so the model learns no states or actions."
 
 
 def _colour_frame(recording: Recording, index: int) -> np.ndarray:

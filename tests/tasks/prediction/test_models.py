@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax.sharding import PartitionSpec as P
 
 from jvo.config import build
 from jvo.errors import UserError
@@ -18,6 +19,8 @@ from jvo.tasks.prediction.model import build_model
 from jvo.tasks.prediction.planning import make_plan
 from jvo.tasks.prediction.sampling import outer_frames
 from jvo.training import Context, Request
+from jvo.training.devices import make_mesh
+from jvo.training.step import make_context
 from jvo.tree import leaves_by_path
 
 KEY = jax.random.key(0)
@@ -144,6 +147,24 @@ def test_a_model_of_states_predicts_from_two_rows_of_numbers(tmp_path):
     assert len(states) == len(actions) + 1
     with pytest.raises(UserError, match="two rows of 2 numbers"):
         model.task.predict_files(predictor, Request([path, path], tmp_path / "other", None))
+
+
+@pytest.mark.parametrize(
+    ("name", "left_out"),
+    [("adaptive", ()), ("foresight", ()), ("sequential", ("states", "positions", "actions"))],
+)
+def test_the_variants_fit_the_trainer_on_several_devices_and_on_frames_alone(name, left_out):
+    model, mesh = variant(name), make_mesh()
+    batch = {key: values for key, values in model.batch.items() if key not in left_out}
+
+    def on_device(params, state, batch):
+        context = make_context(KEY, batch, 0)
+        scores = score_batch(model.config, None, params, state, batch, context.key)["model"]
+        return losses.loss(model.config, params, state, batch, context)[0], scores
+
+    sharded = jax.shard_map(on_device, mesh=mesh, in_specs=(P(), P(), P("data")), out_specs=P("data"))
+    values, scores = jax.eval_shape(sharded, *jax.eval_shape(model.task.init, KEY, batch), batch)
+    assert values.shape == scores["mse"].shape == (4,) and ("position_error" in scores) == (not left_out)
 
 
 def test_evaluation_leaves_batch_statistics_alone():
