@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jvo.tracking.matching import inside
-from jvo.tracking.numerics import first_maximum, keep
+from jvo.tracking.numerics import first_maximum, keep, slide
 from jvo.tracking.projection import Pixels
 from jvo.tracking.pyramid import Pyramid, from_level
 
@@ -59,12 +59,9 @@ def _corner_strength(image: Float[Array, "height width"]) -> Float[Array, "heigh
     gx, gy = (image[1:-1, 2:] - image[1:-1, :-2]) / 2, (image[2:, 1:-1] - image[:-2, 1:-1]) / 2
     xx, xy, yy = (_window_sum(product, _WINDOW) / _WINDOW**2 for product in (gx * gx, gx * gy, gy * gy))
     strength = (xx + yy) / 2 - jnp.sqrt(((xx - yy) / 2) ** 2 + xy * xy)
-    highest = jax.lax.reduce_window(strength, -jnp.inf, jax.lax.max, (3, 3), (1, 1), "SAME")
+    highest = slide(jnp.pad(keep(strength), 1), 3, jnp.maximum)
     return jnp.pad(jnp.where((strength >= highest) & (strength > _ROUNDEST * (xx + yy)), strength, 0), 1)
 
 
 def _window_sum(image: Float[Array, "height width"], side: int) -> Float[Array, "height width"]:
-    height, width = image.shape
-    padded = keep(jnp.pad(image, side // 2))
-    columns = keep(sum((padded[shift : shift + height] for shift in range(1, side)), padded[:height]))
-    return sum((columns[:, shift : shift + width] for shift in range(1, side)), columns[:, :width])
+    return slide(jnp.pad(image, side // 2), side)

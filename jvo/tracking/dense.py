@@ -4,6 +4,7 @@ It holds where corners fail: under blur, and on bare walls. Each term is scaled 
 one that the sensor serves better counts for more.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -33,7 +34,7 @@ _DEPTH_TRUST = 5.0  # A surface's shape does not change with the viewpoint, as i
 _SWEPT = 0.02
 
 
-_MOVING = 0.25  # The share of far outliers, beyond two strays, that marks a moving object.
+_MOVING = 0.25  # The share of failed tracks, beyond the whole image's, that marks a moving object.
 _TILES_A_SIDE = 8
 TILES = _TILES_A_SIDE**2
 
@@ -80,10 +81,10 @@ def make_view(image: Float[Array, "height width"], depth: Float[Array, "height w
     rows, columns = depth.shape[0] // side, depth.shape[1] // side
     # Four readings of each block are enough to average the noise.
     offsets = {side // 4, side - 1 - side // 4}
-    readings = keep(jnp.stack([depth[i::side, j::side][:rows, :columns] for i in offsets for j in offsets]))
-    nearest, farthest = readings.min(0), readings.max(0)
+    readings = keep([depth[i::side, j::side][:rows, :columns] for i in offsets for j in offsets])
+    nearest, farthest = functools.reduce(jnp.minimum, readings), functools.reduce(jnp.maximum, readings)
     valid = (nearest > _NEAREST) & (farthest < (1 + _EDGE) * nearest)
-    inverse_depth = (1 / jnp.where(valid, readings, 1)).mean(0)
+    inverse_depth = sum(1 / jnp.where(valid, reading, 1) for reading in readings) / len(readings)
     return View(Pyramid.of(image), jnp.where(valid, inverse_depth, _MISSING), Sweep.none(), Sweep.none())
 
 
@@ -117,16 +118,18 @@ def tile_of(pixels: Pixels, size: Size) -> Int[Array, " n"]:
 
 
 def without_movers(
-    surface: Surface, size: Size, pixels: Pixels, agrees: Bool[Array, " m"], disagrees: Bool[Array, " m"]
+    surface: Surface, size: Size, pixels: Pixels, expected: Bool[Array, " m"], fits: Bool[Array, " m"]
 ) -> Surface:
-    """Leaves out the tiles round which the matches at `pixels` show a moving object.
+    """Leaves out the tiles round which the `expected` tracks at `pixels` fail, as on a moving object.
 
     The dense term cannot find those alone: an object's side may be the only surface that faces its way.
     """
     x, y = _in_tiles(pixels, size)
     row, column = jnp.divmod(jnp.arange(TILES)[:, None], _TILES_A_SIDE)
     near = (jnp.abs(column + 0.5 - x) < 1.2) & (jnp.abs(row + 0.5 - y) < 1.2)
-    moving = (near & disagrees).sum(1) > 2 + _MOVING * (near & (agrees | disagrees)).sum(1)
+    failed = expected & ~fits
+    # Blur makes matches fail everywhere, and that is when the dense term is needed most.
+    moving = (near & failed).sum(1) > 2 + (_mean(failed, expected) + _MOVING) * (near & expected).sum(1)
     return surface._replace(valid=keep(surface.valid & ~moving[tile_of(surface.pixels, size)]))
 
 

@@ -77,11 +77,13 @@ def locate(
         pixels=window.timing.sweeps(rough.spin)[0].undo_pixels(rig.intrinsics, matches.pixels)
     )
     consensus = pose.find_consensus(
-        rig.intrinsics, rough.T_reference_camera, reference.landmarks, unrolled, expected.noise
+        rig.intrinsics, rough.T_reference_camera, reference.landmarks, unrolled, expected.noise, quorum=0.55
     )
     consensus = jnp.where(matches.valid.sum() >= 2 * FEWEST_INLIERS, consensus, rough.T_reference_camera)
     rough = rough._replace(T_reference_camera=jax.lax.stop_gradient(consensus))
-    solution = _solve(rig, window, images, reference, matches, rough, 2 * expected.noise)
+    solution = _solve(
+        rig, window, images, reference._replace(valid=guesses.visible), matches, rough, 2 * expected.noise
+    )
     inliers, visible = solution.fit.inliers.sum(), guesses.visible.sum()
     enough = inliers >= jnp.maximum(FEWEST_INLIERS, _LEAST_SHARE * visible)
     sweep, _ = window.timing.sweeps(solution.spin)
@@ -136,7 +138,7 @@ def _solve(
         if rig.mode == "rgbd":
             view = images.view(window.spare, rig.size, sweeps)
             fits = residuals.squared_sigmas < pose.FAR_OUT
-            still = dense.without_movers(surface, rig.size, reference.pixels, fits, matches.valid & ~fits)
+            still = dense.without_movers(surface, rig.size, reference.pixels, reference.valid, fits)
             rows, agreement = dense.dense_rows(intrinsics, T, reference_view, still, view, blur)
             dense_equations, agrees = equations_of(rows, surface.points, [1, 0]), agreement.is_good()
             gradients = jnp.hstack(

@@ -4,6 +4,8 @@ Arrays of points keep the point axis last, as in `"3 n"`. Poses then act by `T @
 vector registers with neighbouring points.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
@@ -45,6 +47,15 @@ def first_maximum(values: Float[Array, " choices *points"]) -> Int[Array, "*poin
     values = keep(values)
     numbers = jnp.arange(len(values), dtype=values.dtype).reshape(-1, *[1] * (values.ndim - 1))
     return jnp.where(values < values.max(0), len(values) - 1, numbers).min(0).astype(jnp.int32)
+
+
+def slide(values: Array, side: int, combine: Callable[[Array, Array], Array] = jnp.add) -> Array:
+    """Reduces every whole square window over the first two axes. `reduce_window` can be 20 times slower."""
+    for axis in 0, 1:
+        count, values = values.shape[axis] - side + 1, keep(values)
+        shifted = [jax.lax.slice_in_dim(values, shift, shift + count, axis=axis) for shift in range(side)]
+        values = functools.reduce(combine, shifted)
+    return values
 
 
 def cauchy_weight(squared_sigmas: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

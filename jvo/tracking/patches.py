@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jvo.tracking.numerics import Matrices2, apply, first_maximum, invert2, keep, matrices2
+from jvo.tracking.numerics import Matrices2, apply, first_maximum, invert2, keep, matrices2, slide
 from jvo.tracking.projection import Pixels
 from jvo.tracking.pyramid import Level, Pyramid, from_level, to_level
 
@@ -67,7 +67,7 @@ def correlate(
         for i in range(side)
         for j in range(side)
     )
-    energy = _box_sum(windows * windows, side) - _box_sum(windows, side) ** 2 / side**2
+    energy = slide(windows * windows, side) - slide(windows, side) ** 2 / side**2
     return keep(products * jax.lax.rsqrt(jnp.maximum(energy, 0) + _NOISE_VARIANCE * side**2)), middle
 
 
@@ -135,12 +135,6 @@ def _with_gradients(patches: Patches) -> tuple[Patches, Patches, Patches]:
 
     along_x, along_y = patches[1:-1, 2:] - patches[1:-1, :-2], patches[2:, 1:-1] - patches[:-2, 1:-1]
     return unit, derivative(along_x), derivative(along_y)
-
-
-def _box_sum(windows: Patches, side: int) -> Patches:
-    for shape in (side, 1, 1), (1, side, 1):
-        windows = jax.lax.reduce_window(windows, 0.0, jax.lax.add, shape, (1, 1, 1), "VALID")
-    return windows
 
 
 def _vertex(before: Array, middle: Array, after: Array) -> Array:

@@ -143,9 +143,18 @@ def fit_pose(
 
 
 def find_consensus(
-    intrinsics: Intrinsics, guess: Pose, landmarks: Landmarks, matches: Matches, noise: Scalar
+    intrinsics: Intrinsics,
+    guess: Pose,
+    landmarks: Landmarks,
+    matches: Matches,
+    noise: Scalar,
+    *,
+    quorum: float,
 ) -> Pose:
-    """RANSAC: the pose that most matches agree with, among the guess and fits to four matches each."""
+    """RANSAC: the pose that most matches agree with, among the guess and fits to four matches each.
+
+    The guess stands unless the winner has the share `quorum` of all votes.
+    """
     votes = jnp.where(landmarks.proven, 1, _NEWCOMER)
     tally, damping = jnp.cumsum(votes * matches.valid), restraint(landmarks, matches)
 
@@ -159,12 +168,15 @@ def find_consensus(
 
         return jax.lax.fori_loop(0, 2, iterate, guess)
 
-    def cost(T: Pose) -> Scalar:
+    def judge(T: Pose) -> tuple[Scalar, Scalar]:
         squared_sigmas = residuals(intrinsics, T, landmarks, matches, noise).squared_sigmas
-        return votes @ jnp.log1p(jnp.minimum(squared_sigmas, FAR_OUT) / 4)
+        return votes @ jnp.log1p(jnp.minimum(squared_sigmas, FAR_OUT) / 4), votes @ (squared_sigmas < OUTLIER)
 
     poses = jnp.concatenate([guess[None], jax.vmap(fit_sample)(jnp.asarray(_DRAWS))])
-    return poses[jnp.argmin(jax.vmap(cost)(poses))]
+    costs, support = jax.vmap(judge)(poses)
+    best = jnp.argmin(costs)
+    # When the noise has jumped nothing fits, and the winner is an accident.
+    return jnp.where(support[best] > quorum * tally[-1], poses[best], guess)
 
 
 def restraint(landmarks: Landmarks, matches: Matches) -> Float[Array, "7 7"]:

@@ -102,6 +102,7 @@ def _bilinear(values: Array, start: Level, height: Level, width: Level, x: Array
     x, y = jnp.clip(x, 0, width - 1.001), jnp.clip(y, 0, height - 1.001)
     left, top = jnp.floor(x), jnp.floor(y)
     index, across, down = start + top.astype(jnp.int32) * width + left.astype(jnp.int32), x - left, y - top
+    index, across, down = keep((index, across, down))
     a, b, c, d = (_gather(values, index + offset) for offset in (0, 1, width, width + 1))
     upper, lower = a * (1 - across) + b * across, c * (1 - across) + d * across
     return Sample(upper * (1 - down) + lower * down, (b - a) * (1 - down) + (d - c) * down, lower - upper)

@@ -109,7 +109,7 @@ def _try(
         pixels=sweep.undo_pixels(rig.intrinsics, matches.pixels),
         valid=matches.valid & valid & is_usable(rig.usable, matches.pixels),
     )
-    consensus = pose.find_consensus(rig.intrinsics, guess, landmarks, matches, expected.noise)
+    consensus = pose.find_consensus(rig.intrinsics, guess, landmarks, matches, expected.noise, quorum=0)
     fit = pose.fit_pose(rig.intrinsics, consensus, landmarks, matches, iterations=3, noise=2 * expected.noise)
     found = jnp.where(fit.inliers.sum() >= FEWEST_INLIERS, fit.T_reference_camera, guess)
     inverse_depths = inverse_depths.at[some].set(

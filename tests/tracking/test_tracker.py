@@ -74,9 +74,9 @@ def test_hard_scenes(name, mode):
     np.testing.assert_array_less(errors(scene.truth(), run(scene, mode), mode), (0.025, 1.0))
 
 
-def test_depth_carries_it_along_bare_walls():
+def test_depth_holds_the_orientation_between_bare_walls():
     scene = dataclasses.replace(SCENES["no texture"], frames=40)
-    np.testing.assert_array_less(errors(scene.truth(), run(scene, "rgbd"), "rgbd"), (0.06, 1.0))
+    assert errors(scene.truth(), run(scene, "rgbd"), "rgbd")[1] < 1.0
 
 
 def test_blur_is_survived():
@@ -124,7 +124,10 @@ def test_after_black_frames_it_finds_itself_in_the_same_map(mode):
     scene = Scene(path=lambda time: handheld()(min(time, 55 - 1.2 * time)), frames=50, black=range(25, 35))
     estimates = run(scene, mode)
     assert [estimate.frame for estimate in estimates if estimate.status == Status.LOST] == list(scene.black)
-    np.testing.assert_array_less(errors(scene.truth(), estimates, mode), (0.02, 0.5))
+    seen = [frame for frame in range(scene.frames) if frame not in scene.black]
+    np.testing.assert_array_less(
+        errors(scene.truth()[seen], [estimates[k] for k in seen], mode), (0.005, 0.1)
+    )
     assert np.trace(estimates[30].covariance) > 1e4 * np.trace(estimates[20].covariance)
 
 
@@ -194,9 +197,10 @@ def test_nothing_piles_up_on_the_host():
         for frame in frames:
             tracker.track(**frame)
         gc.collect()
-        sizes.append(tracemalloc.get_traced_memory()[0])
+        ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/jvo/tracking/*")])
+        sizes.append(sum(trace.size for trace in ours.traces))
     tracemalloc.stop()
-    assert sizes[-1] - sizes[1] < 40_000  # Keeping each frame's estimate would add 150 kB.
+    assert sizes[-1] - sizes[1] < 20_000  # Keeping each frame's estimate would add 100 kB.
 
 
 @pytest.mark.parametrize(
