@@ -84,6 +84,7 @@ class Output(NamedTuple):
 
 def init(rig: Rig) -> State:
     """The state before the first frame."""
+    rig = jax.tree.map(jnp.asarray, rig)
     zero, identity, pulls = jnp.zeros((), int), jnp.eye(4), jnp.zeros((6, uncertainty.groups(rig, TRACKS)))
     previous = Previous(
         identity, identity, identity, zero, -jnp.ones(TRACKS), jnp.array(_FIRST_NOISE, float), pulls

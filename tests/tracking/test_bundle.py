@@ -98,4 +98,4 @@ def test_gradients_match_finite_differences():
         above, below = (
             evaluate(*inputs[:index], inputs[index] + way, *inputs[index + 1 :])[0] for way in (nudge, -nudge)
         )
-        assert (above - below) / 2 == pytest.approx((gradient * nudge).sum(), rel=1e-4, abs=0)
+        assert float(above - below) / 2 == pytest.approx(float((gradient * nudge).sum()), rel=1e-4, abs=0)
