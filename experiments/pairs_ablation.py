@@ -2,7 +2,7 @@
 
     python experiments/pairs_ablation.py [--out runs/ablation] [--seeds 1] [--only ablation|navigation]
 
-It takes about ten minutes on two cores. Finished runs are kept, so it resumes.
+It takes about a quarter of an hour on two cores. Finished runs are kept, so it resumes.
 """
 
 import argparse

@@ -73,7 +73,9 @@ class Request(NamedTuple):
         """Where each input's files go: `out` itself or, for several inputs, a folder there for each."""
         if len(self.inputs) == 1:
             return [self.out]
-        names = [re.sub(r"[^\w.-]", "_", path.resolve().name) for path in self.inputs]
+        # A live source's name is its address without the password.
+        names = [self.live[path].name if path in self.live else path.resolve().name for path in self.inputs]
+        names = [re.sub(r"[^\w.-]", "_", name) for name in names]
         distinct = len(set(names)) == len(names)
         return [self.out / (name if distinct else f"{place}-{name}") for place, name in enumerate(names)]
 
