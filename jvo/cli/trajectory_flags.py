@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,8 @@ def open_trajectory(path: Path, arguments: argparse.Namespace, role: str) -> Tra
         from jvo.recordings import read_truth
 
         trajectory = read_truth(path)
+        if role == "estimate":
+            print(f"warning: {path}: has no trajectory.txt, so its ground truth is scored.", file=sys.stderr)
     else:
         trajectory = read_trajectory(path, format=format, time_unit=None if times else unit)
     if is_output:

@@ -54,7 +54,7 @@ class Decoder:
         return self.left_view.depth(depth) if self.left_view else depth
 
     def mask(self, path: Path) -> np.ndarray:
-        """255 where a picture drawn over the raw images is bright or transparent, and otherwise 0."""
+        """255 where a picture drawn over the raw images is transparent or not black, and otherwise 0."""
         stored = ImageFiles(path.parent, [path.name]).read(0)
         assert stored is not None
         if stored.shape[1::-1] != self.size:
@@ -63,7 +63,7 @@ class Decoder:
                 f"{self.size[1]}. Draw the mask over one of them."
             )
         brightness = stored[..., :3].max(axis=-1)
-        keep = brightness > brightness.max() / 2  # Labels of 0 and 1 work too.
+        keep = brightness > brightness.max() / 32  # So paint on a frame works, and labels of 0 and 1 too.
         if stored.shape[2] == 4:
             keep |= stored[..., 3] < stored[..., 3].max() / 2
         if not keep.any():

@@ -39,7 +39,10 @@ def find_source(path: Path, choices: Choices, *, calibrated: bool) -> Source:
         raise UserError(f"{path}: is only a part of the recording {whole[0]}. Give that folder instead.")
     if layout is None:
         inner = _only_recording_inside(folder)
-        return _noting(find_source(inner, choices, calibrated=calibrated), f"the recording is {inner}.")
+        source = find_source(inner, choices, calibrated=calibrated)
+        if inner.is_file() and (beside := folder.find("calib.txt", "calib.yaml", "groundtruth.txt")):
+            source = _noting(source, f"{beside} is not read. Give it to --calib, or to `jvo eval`.")
+        return _noting(source, f"the recording is {inner}.")
     source = layout.read(folder, choices)
     return _noting(source, f"only these images are read. Give {whole[0]} for the rest.") if whole else source
 

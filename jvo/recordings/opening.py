@@ -61,7 +61,7 @@ def open_recording(
     assert first is not None
     size = first.shape[1], first.shape[0]
     rig = _choose_rig(source, calib, fov_deg, size)
-    rig, truth, flip_notes = _with_y_down(rig, source)
+    rig, truth, notes = _with_y_down(rig, source)
     stereo = source.rights is not None
     rig = rig and (rig.with_baseline(baseline) if baseline else rig).fitted(*size)
     left, right = make_views(rig, stereo=stereo) if rig else (None, None)
@@ -69,6 +69,10 @@ def open_recording(
         truth = truth.of_frame(make_pose(left.R_raw_pinhole, np.zeros(3)))
     if depth_scale is None and rig and rig.depth_scale:
         source = dataclasses.replace(source, depth_scale=rig.depth_scale)
+    if baseline and not stereo:
+        notes += ("there are no right images, so the baseline is not used.",)
+    if depth_scale and source.depths is None:
+        notes += ("there are no depth images, so the depth scale is not used.",)
     baseline = (baseline or (rig.baseline if rig else None)) if stereo else None
     white = _white(source, first)
     return Recording(
@@ -85,7 +89,7 @@ def open_recording(
         notes=(
             *source.notes,
             *(rig.notes if rig else ()),
-            *flip_notes,
+            *notes,
             *_baseline_notes(baseline),
             *_view_notes(left, right),
         ),

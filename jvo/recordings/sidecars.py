@@ -105,6 +105,9 @@ def read_frame_truth(
     truth = read_trajectory(path, format=format)
     if truth.stamps is None:
         return _by_frame(path, truth, stamps, names)
+    numbers = None if timed else frame_numbers(names)
+    if numbers and numbers[0] and np.isin(truth.stamps, numbers).all():  # As when both count from 1.
+        return _by_frame(path, dataclasses.replace(truth, frames=truth.stamps.astype(int)), stamps, names)
     if timed or np.isin(truth.stamps, stamps).all():
         return truth, ()
     if len(truth) == len(stamps):

@@ -54,6 +54,8 @@ def read_trajectory(
     column = {field: values[:, used.index(index)] for field, index in columns.index_of.items()}
     T = _poses(column, columns, table)
     title = _TITLES[columns.format] if columns.format else f"columns by name ({columns})"
+    if Path(path).name.endswith(".gt.freiburg"):
+        title += ", with ICL-NUIM's y up, a mirror image of any estimate: give the recording's folder instead"
 
     clock = column.get("time", column.get("frame"))
     if clock is None:

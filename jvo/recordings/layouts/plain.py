@@ -6,6 +6,7 @@ import numpy as np
 
 from jvo.recordings.folders import Folder, list_frames, list_partners
 from jvo.recordings.images import DEPTH_SUFFIXES, IMAGE_SUFFIXES, ImageFiles
+from jvo.recordings.kinds import VIDEO_SUFFIXES
 from jvo.recordings.sidecars import read_actions, read_depth_scale, read_frame_times, read_frame_truth, rig_in
 from jvo.recordings.source import Choices, Source
 
@@ -13,7 +14,10 @@ IMAGE_FOLDERS = ("images", "left", "rgb", "color")
 
 
 def recognises(folder: Folder) -> bool:
-    return _image_folder(folder) is not None or any(n.lower().endswith(IMAGE_SUFFIXES) for n in folder.names)
+    pictures = sum(name.lower().endswith(IMAGE_SUFFIXES) for name in folder.names)
+    # Beside a video, a picture or two are a mask or a thumbnail.
+    fewest = 3 if any(name.lower().endswith(VIDEO_SUFFIXES) for name in folder.names) else 1
+    return _image_folder(folder) is not None or pictures >= fewest
 
 
 def read(folder: Folder, choices: Choices) -> Source:
