@@ -21,7 +21,8 @@ from jvo.tasks.keypoints.views import make_view
 from jvo.training import Results, train
 
 SHOWN = ("normalised_error", "ap", "ap50", "ar", "mean_iou")
-FINE_TUNING = ("train.steps=200", "train.optimizer.learning_rate=3e-4", "seed=1")
+SCENES = "task.garments={canvas: 128, scale: [0.25, 0.5]}"
+FINE_TUNING = ("train.steps=100", "train.optimizer.learning_rate=3e-4", "seed=1")
 
 
 def trained(run: Path, recipe: str, *keys: str) -> Results:
@@ -62,9 +63,11 @@ def garments(out: Path) -> None:
 
 def scenes(out: Path) -> None:
     show_with_baselines("detector", trained(detector := out / "scenes-detector", "scenes-detector"))
-    show_with_baselines("scenes, whole image", trained(out / "scenes", "scenes"))
-    pipeline = load_run(out / "scenes", [f"task.predict.detector={detector}"])
-    show("scenes, detect and then locate", pipeline.evaluate("val").metrics)
+    trained(out / "garments", "garments")
+    # Both the whole image at 128 pixels and a crop at 64 show a garment about as large as in training.
+    for name, key in (("whole image", "sizes=[128]"), ("detect, then locate", f"detector={detector}")):
+        run = load_run(out / "garments", [SCENES, f"task.predict.{key}"])
+        show_with_baselines(name, run.task.evaluate(run, "val"))
 
 
 def coco(out: Path, root: Path) -> None:
