@@ -7,7 +7,6 @@ defaults take a few minutes on two cores, and the same command resumes. Keys app
 """
 
 import argparse
-import json
 from pathlib import Path
 
 import jax
@@ -37,9 +36,7 @@ def with_size(keys: list[str], target: int) -> list[str]:
 
 
 def scores_of(keys: list[str], out: Path) -> list[float]:
-    if not (out / "results.json").exists():
-        train(*load_experiment(CONFIG, [*keys, f"out={out}"]))
-    metrics = json.loads((out / "results.json").read_text())["metrics"]
+    metrics = train(*load_experiment(CONFIG, [*keys, f"out={out}"])).metrics
     return [metrics[name] for name in METRICS]
 
 

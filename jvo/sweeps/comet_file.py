@@ -72,10 +72,17 @@ def from_comet(sweep: dict[str, Any], note: Callable[[str], None]) -> dict[str, 
         key, values = _parameter(str(name), parameter, spec.get("gridSize", 10))
         if parameters.setdefault(key, values) is not values:
             raise UserError(f"{name} and an earlier parameter both set {key}. Keep one of them.")
-    metric = spec.get("metric")
-    if isinstance(metric, str) and "loss" in metric.lower() and metric not in ("loss", "benchmark_loss"):
-        note(f"'{metric}' is taken to be the validation split's `loss`. Choose another with --metric.")
-        metric = "loss"
+    originals = {ORIGINAL_KEYS[name][0] for name in sweep["parameters"] if name in ORIGINAL_KEYS}
+    if any(key.startswith("task.loss.weights") for key in originals):
+        parameters["task.loss.add_terms"] = [False]  # There, a loss reads only its own weights.
+    if "minus_point_5" in sweep["parameters"]:
+        note("minus_point_5 changes only the statistics that task.statistics gives, and no measured ones.")
+    # Runs with different losses can be compared only by the one that all of them log.
+    loss = "benchmark_loss" if any(key.startswith("task.loss") for key in originals) else "loss"
+    metric = spec.get("metric") or "loss"
+    if isinstance(metric, str) and "loss" in metric.lower() and metric not in (loss, "benchmark_loss"):
+        note(f"'{metric}' is taken to be the validation split's `{loss}`. Choose another with --metric.")
+        metric = loss
     return {
         "search": "grid" if algorithm == "grid" else "random",
         "trials": spec.get("maxCombo") or None,

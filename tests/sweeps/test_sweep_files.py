@@ -3,12 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jvo.config import build
 from jvo.errors import UserError
 from jvo.sweeps.comet_file import ORIGINAL_KEYS
 from jvo.sweeps.space import Range, Search, list_trials
 from jvo.sweeps.sweep import as_overrides
 from jvo.sweeps.sweep_file import read_sweep
 from jvo.tasks import load_experiment
+from jvo.tasks.sequences.config import LossConfig
 
 COMET = """# As Comet's optimiser reads it.
 {
@@ -80,6 +82,19 @@ def test_a_comet_file_with_the_original_names_gives_configs(read):
         None,
     )
     assert 1e-5 <= optimizer.learning_rate <= 1e-3
+
+
+def test_a_loss_weight_of_the_original_adds_no_term_and_losses_are_ranked_by_the_benchmark(read):
+    losses = ["BatchSegmentMSELoss", "LoopedBatchSegmentMSELoss"]
+    search, space = read(
+        str({"algorithm": "grid", "parameters": {"loss_function": losses, "loop_weight": [3]}})
+    )
+    tasks = [
+        load_experiment("configs/sequences/kitti.yaml", as_overrides(t))[0]
+        for t in list_trials(search, space)
+    ]
+    terms = [build(LossConfig, task.config["loss"]).terms for task in tasks]
+    assert (search.metric, terms) == ("benchmark_loss", [{"steps": 1}, {"steps": 1, "loop": 3}])
 
 
 def test_every_setting_of_the_original_leads_to_a_key_that_takes_its_values():

@@ -82,6 +82,7 @@ class TermWeights:
 class LossConfig:
     preset: LossName = "BatchSegmentMSELoss"
     weights: TermWeights = TermWeights()
+    add_terms: bool = True  # When off, the weight of a term that the preset lacks is passed over.
     rotation_weight: NonNegative = 100.0
     loop_radius: Positive = 6.0
 
@@ -93,7 +94,8 @@ class LossConfig:
     def terms(self) -> dict[str, float]:
         """The weight of each term that is in use."""
         own = {name: weight for name, weight in vars(self.weights).items() if weight is not None}
-        return {name: w for name, w in (dict.fromkeys(LOSSES[self.preset], 1.0) | own).items() if w}
+        preset = dict.fromkeys(LOSSES[self.preset], 1.0)
+        return {name: w for name, w in (preset | own).items() if w and (self.add_terms or name in preset)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -36,7 +36,10 @@ def evaluate(config: SequencesConfig, data: SequenceData, predictor: Predictor, 
     metrics |= {"window_rotation_rmse": rotation, "window_translation_rmse": translation}
 
     guesses = {"zero_motion": np.zeros(6)}
-    if len(data.training_motions):
+    stored = np.asarray(predictor.model_state["motion"]["baseline"], np.float64)
+    if stored.any() and not predictor.config.train.init_from:
+        guesses["mean_motion"] = stored
+    elif len(data.training_motions):  # The weights are imported, or began in a run on other data.
         guesses["mean_motion"] = data.training_motions.mean(0)
     baselines = {
         name: headline([score(path.truth, _steady(motion, len(path.truth))) for path in paths.values()])

@@ -59,6 +59,14 @@ def statistics_table(known: Mapping[int, Moments]) -> dict[str, Float[np.ndarray
     return {"mean": table[0], "std": table[1]}
 
 
+def with_given(table: Mapping[str, Array], config: StatisticsConfig) -> dict[str, Array]:
+    """A run's stored table, under the statistics that its config gives now."""
+    rows = dict(table)
+    for source, moments in given_moments(config).items():
+        rows = {name: own.at[source].set(np.array(getattr(moments, name))) for name, own in rows.items()}
+    return rows
+
+
 def normalise(
     frames: UInt8[Array, "batch frames height width 3"],
     source: Int[Array, " batch"],

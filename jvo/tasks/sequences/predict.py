@@ -44,6 +44,8 @@ def _open(request: Request, path: Path) -> Recording:
     recording = request.open_recording(path)
     for text in recording.notes:
         note(f"{recording.path}: {text}")
+    if (recording.path / "image_2").is_dir() and recording.layout.endswith("(grey)"):
+        raise UserError(f"{recording.path}: has colour images, which training and testing use. Add --colour.")
     return recording.decoding(depth=False, right=False)
 
 

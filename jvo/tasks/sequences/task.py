@@ -1,7 +1,8 @@
 """Joins the data, the model and the loss into the trainer's record.
 
 Besides BatchNorm's `batch_stats`, the model state holds constants, so that a checkpoint is all that
-prediction needs: `images`, each source's channel statistics, and `motion`, the outputs' offset and unit.
+prediction needs: `images`, each source's channel statistics, and `motion`, the outputs' offset and unit
+and the training split's mean as a `baseline`.
 """
 
 import functools
@@ -21,7 +22,7 @@ from jvo.tasks.sequences.config import Moments, SequencesConfig
 from jvo.tasks.sequences.data import SequenceData
 from jvo.tasks.sequences.encoders import Frames
 from jvo.tasks.sequences.evaluation import evaluate
-from jvo.tasks.sequences.images import OTHER, given_moments, normalise, statistics_table
+from jvo.tasks.sequences.images import OTHER, given_moments, normalise, statistics_table, with_given
 from jvo.tasks.sequences.layers import Valid
 from jvo.tasks.sequences.losses import sequence_loss
 from jvo.tasks.sequences.model import Estimate, SequenceModel
@@ -47,6 +48,7 @@ def make_task(config: SequencesConfig) -> Task:
         predict_files=functools.partial(predict_files, config),
         load_pretrained=functools.partial(_prepare, config, data),
         import_weights=functools.partial(_import, config),
+        free_keys=("cache", "cache_megabytes"),
         config={"name": "sequences", **to_plain(config)},
     )
 
@@ -57,15 +59,23 @@ def _init(config: SequencesConfig, key: Array, batch: Batch = None) -> _Weights:
     variables = SequenceModel(config.model).init(key, frames, jnp.ones((1, 1), bool))
     state = {
         "images": statistics_table({OTHER: Moments(mean=(0, 0, 0), std=(1, 1, 1))}),
-        "motion": {"mean": np.zeros(6, np.float32), "std": np.ones(6, np.float32)},
+        "motion": _unmeasured_motion(),
     }
     return _with_variables(jax.tree.map(jnp.asarray, state), variables)
+
+
+def _unmeasured_motion() -> dict[str, np.ndarray]:
+    return {
+        "mean": np.zeros(6, np.float32),
+        "std": np.ones(6, np.float32),
+        "baseline": np.zeros(6, np.float32),
+    }
 
 
 def _loss(
     config: SequencesConfig, params: Params, state: ModelState, batch: Batch, context: Context
 ) -> tuple[Float[Array, " b"], Aux]:
-    frames, labels = normalise(batch["frames"], batch["source"], state["images"]), batch["labels"]
+    frames, labels = _normalised(config, state, batch), batch["labels"]
     if context.training or config.augment.held_out:
         frames = jax.vmap(functools.partial(corrupt, config=config.augment))(context.keys, frames)
     if context.training and config.augment.mirror:
@@ -78,11 +88,15 @@ def _loss(
 
 
 def _predict(config: SequencesConfig, params: Params, state: ModelState, batch: Batch, key: Array) -> Outputs:
-    frames = normalise(batch["frames"], batch["source"], state["images"])
+    frames = _normalised(config, state, batch)
     if "corruption" in batch:  # Two numbers that tell this window from all others.
         keys = jax.vmap(lambda pair: functools.reduce(jax.random.fold_in, pair, key))(batch["corruption"])
         frames = jax.vmap(functools.partial(corrupt, config=config.augment))(keys, frames)
     return {"labels": _estimate(config, params, state, frames, batch["valid"])[0].labels}
+
+
+def _normalised(config: SequencesConfig, state: ModelState, batch: Batch) -> Frames:
+    return normalise(batch["frames"], batch["source"], with_given(state["images"], config.statistics))
 
 
 def _estimate(
@@ -107,9 +121,10 @@ def _prepare(config: SequencesConfig, data: SequenceData, params: Params, state:
     """Starts a new run: measures the training split, and brings in the pretrained weights."""
     tensors = config.pretrained and load_tensors(config.pretrained)
     state = {**state, "images": statistics_table(data.moments())}
+    motions = data.training_motions.astype(np.float32)
+    state["motion"] = {**state["motion"], "baseline": motions.mean(0)}
     if config.model.standardise:
-        motions = data.training_motions.astype(np.float32)
-        state["motion"] = {"mean": motions.mean(0), "std": np.maximum(motions.std(0), _SMALLEST_UNIT)}
+        state["motion"] |= {"mean": motions.mean(0), "std": np.maximum(motions.std(0), _SMALLEST_UNIT)}
     if tensors is None:
         return params, state
     rows = np.linspace(0, data.sizes()["train"] - 1, _CALIBRATION_SEGMENTS).astype(int)
@@ -134,7 +149,7 @@ def _import(config: SequencesConfig, tensors: Tensors) -> _Weights:
         )
     else:
         params, state = init.eval_shape(key)
-        state["motion"] = {"mean": np.zeros(6, np.float32), "std": np.ones(6, np.float32)}
+        state["motion"] = _unmeasured_motion()
     return _load(config, tensors, params, {**state, "images": statistics_table(moments)}, None)
 
 

@@ -1,4 +1,5 @@
 import cv2
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,8 +10,9 @@ from jvo.recordings import Recording, open_recording
 from jvo.recordings.rendered.room import clearance
 from jvo.recordings.rendered.street import CAMERA_HEIGHT, make_street
 from jvo.tasks.sequences import SequencesConfig
+from jvo.tasks.sequences.config import Moments, StatisticsConfig
 from jvo.tasks.sequences.data import SequenceData
-from jvo.tasks.sequences.images import fit, measure, normalise, statistics_table
+from jvo.tasks.sequences.images import fit, measure, normalise, statistics_table, with_given
 from jvo.tasks.sequences.motion import path_of, to_labels
 from tests.tasks.sequences.folders import encoded, snapshot, write_kitti, write_midair
 
@@ -118,6 +120,9 @@ def test_given_statistics_are_offset_as_the_original_applies_them(tmp_path):
     table = statistics_table(data_of(root=tmp_path, statistics=given).moments())
     white = normalise(np.full((1, 1, 1, 1, 3), 255, np.uint8), np.array([2]), table)
     assert white.ravel() == pytest.approx([0.4, 0.6, 0.8])
+    later = StatisticsConfig(midair=Moments(mean=(0, 0, 0), std=(2, 2, 2)))
+    changed = with_given({name: jnp.asarray(rows) for name, rows in table.items()}, later)
+    assert changed["std"][:, 0].tolist() == [0.5, 2, 0.5]
 
 
 def test_a_recording_is_cut_at_a_hole_in_its_truth_and_its_end_is_held_out(tmp_path):

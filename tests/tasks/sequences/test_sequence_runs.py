@@ -4,6 +4,7 @@ import contextlib
 import http.server
 import json
 import os
+import shutil
 import signal
 import threading
 import time
@@ -94,6 +95,13 @@ def test_predict_gives_the_poses_that_testing_scores(mixed, predictor, predict, 
     )
     np.testing.assert_allclose(poses.T_world_camera, read_trajectory(tmp_path / "scored.txt").T_world_camera)
     assert "ATE" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_predict_does_not_take_the_grey_camera_where_training_takes_the_colour_one(predict, tmp_path):
+    folder = write_kitti(tmp_path, "00", 3)
+    shutil.copytree(folder / "image_2", folder / "image_0")
+    assert "Add --colour" in predict(folder)
+    assert len(predict(folder, "--colour")) == 3
 
 
 def test_a_stream_gives_the_poses_of_its_frames_and_keeps_its_password(predict, tmp_path):

@@ -13,6 +13,7 @@ from jvo.tasks.sequences.config import WindowConfig
 from jvo.tasks.sequences.data import SequenceData
 from jvo.tasks.sequences.evaluation import evaluate
 from jvo.tasks.sequences.motion import path_of, rotation_from_angles, to_labels
+from jvo.training import RunConfig
 from jvo.trajectory import Trajectory, read_trajectory
 from jvo.trajectory import evaluate as evaluate_trajectory
 
@@ -27,7 +28,7 @@ def clip(name, frames, speed, turn=0.01):
     return Clip(name, truth, 0, lambda index: np.full((16, 16, 3), (index, frames, 0), np.uint8))
 
 
-def scored(held_out, change=lambda labels: labels, config=CONFIG):
+def scored(held_out, change=lambda labels: labels, config=CONFIG, stored_speed=0):
     truth_of = {len(own.truth): own.truth.T_world_camera for own in held_out}
 
     def oracle(batch):
@@ -35,7 +36,8 @@ def scored(held_out, change=lambda labels: labels, config=CONFIG):
         T = truth_of.get(lengths[0], np.eye(4)[None])[indices]
         return {"labels": change(to_labels(path_of(T), config.labels))[None]}
 
-    oracle.step = 7
+    oracle.step, oracle.config = 7, RunConfig(out="unused")
+    oracle.model_state = {"motion": {"baseline": np.array([0, 0, 0, 0, 0, stored_speed])}}
     data = SequenceData(config)
     data.clips = {"train": [clip("a", 9, 0.5, 0)], "val": held_out}
     return evaluate(config, data, oracle, "val")
@@ -51,6 +53,11 @@ def test_exact_labels_score_zero_and_the_baselines_their_closed_forms():
     for name, miss in (("zero_motion", 2), ("mean_motion", 1.5)):
         found = results.baselines[name]
         assert (found["translation_mae"], found["rotation_mae"]) == pytest.approx((miss, turn))
+
+
+def test_mean_motion_is_that_of_the_data_that_the_run_was_trained_on():
+    baselines = scored([clip("a", 9, 2.0, 0)], stored_speed=1.75).baselines
+    assert baselines["mean_motion"]["translation_mae"] == pytest.approx(0.25)
 
 
 def test_a_scale_error_shows_in_drift_and_not_in_the_ate():
