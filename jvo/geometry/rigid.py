@@ -1,8 +1,8 @@
 """Rigid transforms as 4x4 JAX matrices, for solvers that take many small steps.
 
 A step is six numbers, translation first, and acts on the right: `T_a_b @ from_step(step)`. Its rotation goes
-through the Cayley map, which agrees with the exponential to second order. Having no branch at zero, it is safe
-under `grad` and compiles to a handful of operations.
+through the Cayley map, which agrees with the exponential to second order. Having no branch at zero, it is
+safe under `grad` and compiles to a handful of operations.
 """
 
 import functools

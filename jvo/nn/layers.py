@@ -53,7 +53,7 @@ class GroupNorm(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (channels,))
 
         def group_mean(values: Features) -> Float[Array, "batch 1 1 channels"]:
-            by_group = values.mean((1, 2)).reshape(batch, self.groups, -1).mean(-1)
+            by_group = values.mean((1, 2)).reshape(batch, self.groups, channels // self.groups).mean(-1)
             return jnp.repeat(by_group, channels // self.groups, axis=-1)[:, None, None]
 
         wide = x.astype(jnp.float32)

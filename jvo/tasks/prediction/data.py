@@ -77,10 +77,13 @@ class SequenceData:
     @functools.cached_property
     def _channels(self) -> int:
         """Those of the first sequence, to which the others are converted."""
-        return self._images(self.source.read("train", 0)).shape[-1]
+        split = next(name for name, size in self.source.sizes.items() if size)
+        return self._images(self.source.read(split, 0)).shape[-1]
 
     def _images(self, arrays: Arrays) -> _Images:
-        if "images" not in arrays and (maze := self.maze):
+        # Planning renders the maze at the model's size, and a resized frame would not look like those.
+        fits = "images" in arrays and arrays["images"].shape[1] == self._config.image_size
+        if not fits and "states" in arrays and (maze := self.maze):
             return to_bytes(maze.render(arrays["states"].astype(np.float32), self._config.image_size))
         return arrays["images"]
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jvo.errors import UserError
 from jvo.tasks.prediction.binding import kept_in_order, squared_distances, take, time_warp
 from jvo.tasks.prediction.config import PredictionConfig
 from jvo.tasks.prediction.control import score_planners
@@ -32,7 +33,12 @@ _Scores = dict[str, Float[Array, " batch"]]
 
 
 def evaluate(config: PredictionConfig, data: SequenceData, predictor: Predictor, split: str) -> Results:
-    maze = data.maze
+    maze, layout = data.maze, predictor.model_state["layout"]
+    stored = [layout[name] for name in ("state_mean", "state_scale") if name in layout]
+    if not all(np.array_equal(old, new) for old, new in zip(stored, data.normalisation, strict=False)):
+        raise UserError(
+            "this data's states_mean or states_std differs from the run's. Give it the run's own."
+        )
     scorer = predictor.task._replace(predict=functools.partial(score_batch, config, maze))
     end, columns = dataclasses.replace(predictor, task=scorer).collect(split, _keep_scores)
     has_inner = end > 1
