@@ -15,7 +15,7 @@ Tensors = Mapping[str, np.ndarray]
 _Tree = TypeVar("_Tree")
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
 _NAMES_SHOWN = 6
-LEAF_NAMES = {
+_LEAF_NAMES = {
     "kernel": "weight",
     "scale": "weight",
     "bias": "bias",
@@ -47,7 +47,7 @@ def to_flax_layout(tensor: np.ndarray) -> np.ndarray:
 def torch_key(path: str) -> str:
     """PyTorch's key for a Flax path whose layers have PyTorch's names, with _ for its dots."""
     layers, _, leaf = path.rpartition("/")
-    return f"{layers.replace('/', '.').replace('_', '.')}.{LEAF_NAMES[leaf]}"
+    return f"{layers.replace('/', '.').replace('_', '.')}.{_LEAF_NAMES[leaf]}"
 
 
 def convert(

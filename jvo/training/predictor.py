@@ -35,9 +35,10 @@ class Predictor:
 
     def __call__(self, batch: Batch, key: Array | None = None) -> Outputs:
         """The task's `predict` on one device of this host, as NumPy arrays. Each new shape compiles once."""
-        predict = self._compiled.setdefault("predict", jax.jit(self.task.predict))
+        if "predict" not in self._compiled:
+            self._compiled["predict"] = jax.jit(self.task.predict)
         key = jax.random.key(self.config.seed) if key is None else key
-        return jax.device_get(predict(*self.local_weights(), batch, key))
+        return jax.device_get(self._compiled["predict"](*self.local_weights(), batch, key))
 
     def local_weights(self) -> tuple[Params, ModelState]:
         """The weights on one device of this host, for work that the other hosts take no part in."""
@@ -78,8 +79,9 @@ class Predictor:
         train, size = self.config.train, sizes[split]
         batch_size = self.mesh.size * math.ceil(train.batch_size / train.accumulate / self.mesh.size)
         cursor = Cursor(self.config.seed, batch_size, host=jax.process_index(), hosts=jax.process_count())
-        prepare = self._compiled.setdefault(name, compiled_ahead(self._sharded(fn)))
-        parts = []
+        if name not in self._compiled:
+            self._compiled[name] = compiled_ahead(self._sharded(fn))
+        prepare, parts = self._compiled[name], []
         with (
             Worker(train.stall_seconds) as worker,
             feed(self.task.dataset(split, cursor), self.mesh, train.stall_seconds) as next_batch,
