@@ -6,11 +6,11 @@ from jvo.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from jvo.training.callbacks import Callback, EvaluationEvent, StepEvent
-    from jvo.training.config import OptimizerConfig, RunConfig, TrainConfig
+    from jvo.training.config import OptimizerConfig, PhaseConfig, RunConfig, TrainConfig
+    from jvo.training.health import DivergedError
     from jvo.training.importing import import_run
-    from jvo.training.loop import DivergedError
     from jvo.training.predictor import Predictor
-    from jvo.training.task import Aux, Context, Request, Results, Task
+    from jvo.training.task import Aux, Context, Phase, Request, Results, Task
     from jvo.training.trainer import load_predictor, train
     from jvo.training.worker import StallError
 
@@ -21,6 +21,8 @@ __all__ = [
     "DivergedError",
     "EvaluationEvent",
     "OptimizerConfig",
+    "Phase",
+    "PhaseConfig",
     "Predictor",
     "Request",
     "Results",
@@ -37,11 +39,11 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "callbacks": ["Callback", "EvaluationEvent", "StepEvent"],
-        "config": ["OptimizerConfig", "RunConfig", "TrainConfig"],
+        "config": ["OptimizerConfig", "PhaseConfig", "RunConfig", "TrainConfig"],
         "importing": ["import_run"],
-        "loop": ["DivergedError"],
+        "health": ["DivergedError"],
         "predictor": ["Predictor"],
-        "task": ["Aux", "Context", "Request", "Results", "Task"],
+        "task": ["Aux", "Context", "Phase", "Request", "Results", "Task"],
         "trainer": ["load_predictor", "train"],
         "worker": ["StallError"],
     },

@@ -1,6 +1,8 @@
 """The keys that all tasks share. docs/training.md describes each."""
 
+import bisect
 import dataclasses
+import itertools
 import math
 import re
 from pathlib import Path
@@ -39,6 +41,7 @@ class OptimizerConfig:
     weight_decay: NonNegative = 0.0
     decoupled_decay: bool = True  # As in AdamW. When off, the decay is an L2 term in the gradient.
     no_decay: tuple[str, ...] = ()
+    decay_factors: tuple[tuple[str, NonNegative], ...] = ()  # Patterns, each with its share of the decay.
     warmup: Duration | None = None
     schedule: Literal["constant", "cosine", "linear"] = "constant"
     final_share: Share = 0.0  # Of the learning rate, at the end of a cosine or linear schedule.
@@ -48,8 +51,21 @@ class OptimizerConfig:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class PhaseConfig:
+    steps: Duration
+    terms: dict[str, Positive] = dataclasses.field(default_factory=dict)  # Factors by name.
+    running_mean: Annotated[int, Interval(ge=1, le=10_000)] | None = None  # Steps.
+    options: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.running_mean and not self.terms:
+            raise UserError("train.phases: running_mean divides a phase's terms. Name them in `terms`.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    steps: Duration = 1000
+    steps: Duration | None = None  # By default the sum of the phases or, with none, 1000.
+    phases: tuple[PhaseConfig, ...] = ()
     batch_size: Annotated[int, Interval(ge=1, le=2**20)] = 32  # Of one update, over all devices.
     accumulate: Count = 1  # The batch goes through the model in this many parts.
     precision: Literal["float32", "bfloat16"] = "float32"
@@ -76,6 +92,7 @@ class TrainConfig:
     random_data: bool = False
     time_passes: bool = False
     jit: bool = True
+    dump_weights: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -96,11 +113,17 @@ class Plan:
     checkpoint_every: int
     keep_every: int | None
     pictures_every: int = 1
+    phase_ends: tuple[int, ...] = ()  # The last step of each phase but the final one, which has no end.
+
+    def phase_of(self, step: int) -> int:
+        """The place of the phase that makes update number `step`, counting updates from 1."""
+        return bisect.bisect_left(self.phase_ends, step)
 
 
 def make_plan(config: TrainConfig, train_size: int) -> Plan:
     per_epoch = math.ceil(train_size / config.batch_size)
-    if (steps := to_steps(config.steps, per_epoch)) >= 2**31:
+    ends = list(itertools.accumulate(to_steps(phase.steps, per_epoch) for phase in config.phases))
+    if (steps := to_steps(config.steps or max(ends, default=1000), per_epoch)) >= 2**31:
         raise UserError(f"train.steps comes to {steps} steps, which is over the limit of {2**31 - 1}.")
     return Plan(
         steps_per_epoch=per_epoch,
@@ -110,4 +133,5 @@ def make_plan(config: TrainConfig, train_size: int) -> Plan:
         checkpoint_every=to_steps(config.checkpoint_every, per_epoch),
         keep_every=None if config.keep_every is None else to_steps(config.keep_every, per_epoch),
         pictures_every=to_steps(config.pictures_every or 1, per_epoch),
+        phase_ends=tuple(ends[:-1]),
     )

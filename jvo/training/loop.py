@@ -9,17 +9,20 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
 
 from jvo.data.cursor import Cursor
-from jvo.errors import JvoError
 from jvo.training import modes, run_folder
 from jvo.training.callbacks import Callback, EvaluationEvent, StepEvent
 from jvo.training.config import Plan
 from jvo.training.console import format_scores
 from jvo.training.devices import is_leader, shard
+from jvo.training.health import DivergedError, Watch, bad_term, write_evidence
 from jvo.training.logs import SilentLogs
 from jvo.training.predictor import Predictor
 from jvo.training.progress import (
@@ -30,14 +33,18 @@ from jvo.training.progress import (
     wants_checkpoint,
 )
 from jvo.training.saver import Saver
-from jvo.training.step import Recipe, StepOutput, TrainState, checked_names, compile_step
-from jvo.training.task import Batch, Results
+from jvo.training.step import Recipe, StepOutput, TrainState, checked_names, compile_step, trainable
+from jvo.training.task import NO_PHASE, Batch, Phase, Results
 from jvo.training.worker import Worker, compiled_ahead, feed
 from jvo.tree import RunningMean
 
 
-class DivergedError(JvoError):
-    """A loss, gradient or weight is not finite."""
+class _Running(NamedTuple):
+    """A step that the devices have been given."""
+
+    output: StepOutput
+    waited_seconds: float  # For its batch.
+    evidence: dict[str, Any]  # What it was given, to write out if it diverges.
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -46,6 +53,7 @@ class Loop:
 
     recipe: Recipe
     plan: Plan
+    phases: Sequence[Phase]
     predictor: Predictor  # Its weights are replaced by the state's when it is used.
     state: TrainState
     progress: Progress
@@ -85,15 +93,15 @@ class Loop:
 
     def _train(self, next_batch: Callable[[str], Batch], received: list[int]) -> None:
         config, mesh = self.predictor.config.train, self.predictor.mesh
-        prepare = compiled_ahead(compile_step(self.recipe, mesh))
-        if not config.jit:
-            prepare = functools.partial(modes.uncompiled_step, self.recipe, mesh)
+        step_of = functools.cache(self._step_of)
         # A signal reaches the hosts at different times, so it travels through the step to stop them together.
         on_devices = functools.cache(
             lambda number: shard(np.full(len(mesh.local_devices), number, np.int32), mesh)
         )
-        running: collections.deque[tuple[StepOutput, float]] = collections.deque()
+        running: collections.deque[_Running] = collections.deque()
         first_step = self.progress.step + 1
+        # In phases, a part of the model may well rest.
+        self._watch = Watch([] if self.phases else list(trainable(self.state.params, self.recipe.frozen)))
         while not (self._stop_signal or is_finished(self.progress, config, self.plan)):
             step = self.progress.step + len(running) + 1
             start = time.perf_counter()
@@ -101,31 +109,51 @@ class Loop:
             waited = time.perf_counter() - start
             if config.time_passes and step == first_step:
                 self.logs.timings(step, modes.time_passes(self.recipe, self.state, batch, mesh))
+            evidence = {"batch": batch}
+            if config.dump_weights:  # A copy, because the step writes over them.
+                weights = {"params": self.state.params, "model_state": self.state.model_state}
+                evidence["weights"] = jax.tree.map(jnp.copy, weights)
+            prepare = step_of(self.phases[self.plan.phase_of(step)] if self.phases else NO_PHASE)
             call = prepare(self.state, batch, on_devices(max(received, default=0)))
             self.state, output = self._stepper.run(f"training step {step}", call)
-            running.append((output, waited))
+            running.append(_Running(output, waited, evidence))
             # One step stays in flight, unless its state is needed, so the device never waits for the host.
             while len(running) > (0 if self._stop_signal or self._needs_state(step) else 1):
                 scalars = self._record(*running.popleft())
             if not running:
                 self._between_steps(scalars, batch)
 
+    def _step_of(self, phase: Phase) -> Callable[..., Callable[[], Any]]:
+        recipe, mesh = self.recipe._replace(phase=phase), self.predictor.mesh
+        if self.predictor.config.train.jit:
+            return compiled_ahead(compile_step(recipe, mesh))
+        return functools.partial(modes.uncompiled_step, recipe, mesh)
+
     def _needs_state(self, step: int) -> bool:
         plan = self.plan
         intervals = [plan.evaluate_every, plan.checkpoint_every, plan.keep_every or plan.steps, plan.steps]
         return any(step % interval == 0 for interval in intervals) or any(c.on_step for c in self.callbacks)
 
-    def _record(self, output: StepOutput, waited_seconds: float) -> dict[str, float]:
+    def _record(
+        self, output: StepOutput, waited_seconds: float, evidence: dict[str, Any]
+    ) -> dict[str, float]:
         step = self.progress.step + 1
         output = self._stepper.run(f"training step {step}", lambda: jax.device_get(output))
         scalars = {name: float(value) for name, value in output.scalars.items()}
         if not (math.isfinite(scalars["loss"]) and output.finite.all()):
             names = checked_names(self.state, self.recipe.frozen)
-            raise self._diverged(step, _bad_term(scalars) or names[int(np.argmin(output.finite))])
+            culprits = [name for name, finite in zip(names, output.finite, strict=True) if not finite]
+            raise self._diverged(step, bad_term(scalars) or culprits[0], self._dump(evidence, culprits))
+        for warning in self._watch.warnings(scalars["loss"], np.asarray(output.gradient_norms)):
+            self.logs.say(f"warning: step {step}: {warning}")
+        if self.phases:
+            scalars["phase"] = self.plan.phase_of(step)
+        if phase_ends := step in self.plan.phase_ends:
+            self._watch = Watch([])
         self._stop_signal = self._stop_signal or int(output.stop_signal)
         self.progress = after_step(self.progress, scalars)
         self.logs.step(step, self.progress.since_log.mean["loss"], waited_seconds)
-        if step % self.plan.log_every == 0 or step == self.plan.steps:
+        if step % self.plan.log_every == 0 or step == self.plan.steps or phase_ends:
             self.logs.training_row(step, self.progress.since_log.mean)
             self.progress = dataclasses.replace(self.progress, since_log=RunningMean())
         return scalars
@@ -151,7 +179,7 @@ class Loop:
         for split in (name for name in self.recipe.task.splits() if name not in ("train", "test")):
             results = predictor.evaluate(split)
             if not math.isfinite(results.metrics["loss"]):
-                raise self._diverged(step, f"{_bad_term(results.metrics)} of '{split}'")
+                raise self._diverged(step, f"{bad_term(results.metrics)} of '{split}'")
             self.logs.evaluation(step, split, results)
             # The first evaluation of each interval shows its pictures, so that no interval is too short.
             if step % self.plan.pictures_every < self.plan.evaluate_every or step == self.plan.steps:
@@ -167,22 +195,24 @@ class Loop:
     def _synced_progress(self) -> Progress:
         return dataclasses.replace(self.progress, log_bytes=self.logs.sync())
 
-    def _diverged(self, step: int, what: str) -> DivergedError:
+    def _dump(self, evidence: dict[str, Any], culprits: Sequence[str]) -> str:
+        """Writes out what the step was given, and returns a sentence that says so."""
+        trees = multihost_utils.process_allgather(evidence, tiled=True)
+        if not is_leader():
+            return ""
+        folder = write_evidence(self.predictor.config.out, trees, culprits)
+        if "weights" in trees:
+            return f" The step's batch and weights are in {folder}."
+        return f" The step's batch is in {folder}; resume with train.dump_weights=true for its weights too."
+
+    def _diverged(self, step: int, what: str, dumped: str = "") -> DivergedError:
         self._saver.wait()
         saved = run_folder.saved_steps(self.predictor.config.out)
         kept = f"The checkpoint of step {saved[-1]} is kept." if saved else "There is no checkpoint yet."
         return DivergedError(
-            f"step {step}: {what} is not finite. {kept} Look for bad values in the data, or try a lower "
-            "train.optimizer.learning_rate or a train.optimizer.clip_norm."
+            f"step {step}: {what} is not finite. {kept}{dumped} Look for bad values in the data, or try a "
+            "lower train.optimizer.learning_rate or a train.optimizer.clip_norm."
         )
-
-
-def _bad_term(scalars: Mapping[str, float]) -> str | None:
-    if math.isfinite(scalars["loss"]):
-        return None
-    terms = [name for name, value in scalars.items() if not math.isfinite(value)]
-    term = next((name for name in terms if name not in ("loss", "gradient_norm")), None)
-    return f"the loss term {term}" if term else "the loss"
 
 
 def _host() -> tuple[int, int]:

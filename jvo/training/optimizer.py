@@ -1,7 +1,7 @@
 """Optax optimisers and schedules from their config. They see the trainable parameters, by path."""
 
 import fnmatch
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -33,8 +33,10 @@ def make_schedule(config: OptimizerConfig, plan: Plan) -> optax.Schedule:
 
 
 def make_optimizer(
-    config: OptimizerConfig, schedule: optax.Schedule, undecayed: Collection[str]
+    config: OptimizerConfig, schedule: optax.Schedule, paths: Collection[str]
 ) -> optax.GradientTransformation:
+    """`paths` are those of all parameters, for the config's patterns to select from."""
+    rates = _decay_rates(config, paths)
     scale = {
         "adam": optax.scale_by_adam(*config.betas, config.eps),
         "radam": optax.scale_by_radam(*config.betas, config.eps),
@@ -44,13 +46,25 @@ def make_optimizer(
     }[config.name]
     steps = [scale, optax.trace(config.momentum)] if config.momentum else [scale]
     if config.weight_decay:
-        decay = optax.add_decayed_weights(
-            config.weight_decay, lambda params: {path: path not in undecayed for path in params}
-        )
-        steps.insert(len(steps) if config.decoupled_decay else 0, decay)
+        steps.insert(len(steps) if config.decoupled_decay else 0, _add_decay(rates))
     if config.clip_norm:
         steps.insert(0, optax.clip_by_global_norm(config.clip_norm))
     return optax.chain(*steps, optax.scale_by_learning_rate(schedule))
+
+
+def _decay_rates(config: OptimizerConfig, paths: Collection[str]) -> dict[str, float]:
+    rates = dict.fromkeys(paths, config.weight_decay)
+    for pattern, factor in config.decay_factors:
+        for path in select_paths(paths, [pattern], "train.optimizer.decay_factors"):
+            rates[path] *= factor
+    return rates | dict.fromkeys(select_paths(paths, config.no_decay, "train.optimizer.no_decay"), 0.0)
+
+
+def _add_decay(rates: Mapping[str, float]) -> optax.GradientTransformation:
+    def add(updates: Any, params: Any) -> Any:
+        return {path: update + rates[path] * params[path] for path, update in updates.items()}
+
+    return optax.stateless(add)
 
 
 def _scale_by_adagrad(eps: float) -> optax.GradientTransformation:

@@ -31,9 +31,14 @@ def after_step(progress: Progress, scalars: Mapping[str, float]) -> Progress:
     return dataclasses.replace(
         progress,
         step=progress.step + 1,
-        since_log=update_mean(progress.since_log, scalars),
-        since_evaluation=update_mean(progress.since_evaluation, scalars),
+        since_log=_with(progress.since_log, scalars),
+        since_evaluation=_with(progress.since_evaluation, scalars),
     )
+
+
+def _with(mean: RunningMean, scalars: Mapping[str, float]) -> RunningMean:
+    """A mean starts anew when the names change: with the phase, or with the release that resumes a run."""
+    return update_mean(mean if set(mean.total or ()) == set(scalars) else RunningMean(), scalars)
 
 
 def after_validation(progress: Progress, metrics: Mapping[str, float], config: TrainConfig) -> Progress:

@@ -26,7 +26,7 @@ from jvo.training.run_folder import (
 # These keys of `train` say when things happen and how they are computed, and not what a checkpoint means.
 _FREE = (
     *("steps", "log_every", "evaluate_every", "pictures_every", "checkpoint_every", "patience", "validate"),
-    *("accumulate", "stall_seconds", "time_passes", "jit"),
+    *("accumulate", "stall_seconds", "time_passes", "jit", "dump_weights"),
 )
 _ADVICE = "choose another `out`, or pass --restart to move that run aside"
 
@@ -45,7 +45,7 @@ def check_config(run: Path, config: Mapping[str, Any], free: Collection[str]) ->
         new: Any = config
         for name in key.split("."):  # Not through `flatten`: what was null there may be a section here.
             new = new.get(name) if isinstance(new, Mapping) else None
-        if key not in free and new != old and not _extends(key, old, new):
+        if key not in free and not _same(old, new) and not _extends(key, old, new):
             changes.append(f"{key} is {json.dumps(old)} there, and {json.dumps(new)} here")
     if changes:
         raise UserError(
@@ -81,6 +81,18 @@ def rewind(run: Path, step: int) -> Path | None:
     for other in later:
         (run / CHECKPOINTS / str(other)).rename(aside / CHECKPOINTS / str(other))
     return aside
+
+
+def _same(old: Any, new: Any) -> bool:
+    """A section in a list, like any other, may have gained keys since the run was made."""
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_same, old, new))
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        return all(
+            new.get(name) == x if isinstance(x, Mapping) else _same(x, new.get(name))
+            for name, x in old.items()
+        )
+    return bool(old == new)
 
 
 def _extends(key: str, old: Any, new: Any) -> bool:

@@ -13,7 +13,8 @@ from jax.sharding import PartitionSpec as P
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Bool, Float, Int, Key
 
-from jvo.training.task import AXIS, Batch, Context, ModelState, Params, Task
+from jvo.training import phases
+from jvo.training.task import AXIS, NO_PHASE, Batch, Context, ModelState, Params, Phase, Task
 from jvo.tree import leaves_by_path, map_dict
 
 
@@ -21,7 +22,7 @@ class TrainState(NamedTuple):
     step: Int[Array, ""]  # Updates made so far.
     params: Params
     model_state: ModelState
-    opt_state: optax.OptState
+    opt_state: optax.OptState | phases.PhasedState
 
 
 class Recipe(NamedTuple):
@@ -34,11 +35,13 @@ class Recipe(NamedTuple):
     frozen: frozenset[str] = frozenset()  # Paths of parameters.
     accumulate: int = 1
     dtype: DTypeLike = jnp.float32
+    phase: Phase = NO_PHASE
 
 
 class StepOutput(NamedTuple):
     scalars: dict[str, Float[Array, ""]]
     finite: Bool[Array, " checked"]  # In the order of `checked_names`.
+    gradient_norms: Float[Array, " parameters"]  # In the order of `trainable`.
     stop_signal: Int[Array, ""]  # The highest that any host has received, or 0.
 
 
@@ -71,7 +74,7 @@ def train_step(
 ) -> tuple[TrainState, StepOutput]:
     """One update, from this device's part of the batch. It runs inside `shard_map`."""
     key = jax.random.fold_in(jax.random.key(recipe.seed), state.step)
-    whole = make_context(key, batch, state.step)
+    whole = make_context(key, batch, state.step)._replace(phase=recipe.phase)
     weights = trainable(state.params, recipe.frozen)
 
     def objective(weights: Params, model_state: ModelState, part: Batch) -> tuple[Array, Any]:
@@ -80,22 +83,41 @@ def train_step(
         params = optax.tree.cast(_replace(state.params, weights), recipe.dtype)
         losses, aux = recipe.task.loss(params, model_state, batch, context)
         # Average before differentiating: shard_map already sums the gradients of replicated parameters.
-        scalars = map_dict(_global_mean, {**aux.terms, "loss": losses})
+        scalars = map_dict(
+            _global_mean, phases.phase_scalars(recipe.phase, state.opt_state, losses, aux.terms)
+        )
         return scalars["loss"], (jax.tree.map(_agree, model_state, aux.model_state), scalars)
 
     gradient = functools.partial(jax.grad(objective, has_aux=True), weights)
     grads, (model_state, scalars) = _accumulate(
         gradient, state.model_state, (batch, whole.keys, whole.valid), recipe.accumulate
     )
-    updates, opt_state = recipe.optimizer.update(grads, state.opt_state, weights)
+    own = phases.optimizer_state(recipe.phase, state.opt_state, state.step)
+    updates, own = recipe.optimizer.update(grads, own, weights)
+    opt_state = phases.after_update(recipe.phase, state.opt_state, own, scalars)
     updated: Any = optax.apply_updates(weights, updates)
     checked = [*map(grads.get, weights), *map(updated.get, weights), *jax.tree.leaves(model_state)]
-    scalars |= {"gradient_norm": optax.tree.norm(grads), "learning_rate": recipe.schedule(state.step)}
+    norms = jnp.stack([optax.tree.norm(grads[path]) for path in weights])
+    scalars |= {
+        "gradient_norm": optax.tree.norm(norms),
+        "gradient_norm_max": norms.max(),
+        "learning_rate": recipe.schedule(state.step),
+    }
     finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in checked])
     return (
         TrainState(state.step + 1, _replace(state.params, updated), model_state, opt_state),
-        StepOutput(scalars, finite, jax.lax.pmax(stop_signal[0], AXIS)),
+        StepOutput(scalars, finite, norms, jax.lax.pmax(stop_signal[0], AXIS)),
     )
+
+
+def term_names(task: Task, params: Params, model_state: ModelState, batch: Batch) -> list[str]:
+    """The names in a training loss's `Aux.terms`. Nothing is computed, so shapes will do for the arrays."""
+
+    def terms(params: Params, model_state: ModelState) -> Any:
+        context = make_context(jax.random.key(0), batch, jnp.int32(0))
+        return dict(task.loss(params, model_state, jax.tree.map(jnp.asarray, batch), context)[1].terms)
+
+    return list(jax.eval_shape(jax.vmap(terms, None, axis_name=AXIS, axis_size=1), params, model_state))
 
 
 def compile_step(recipe: Recipe, mesh: Mesh) -> jax.stages.Wrapped:

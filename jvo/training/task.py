@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
@@ -28,6 +29,20 @@ Batch = Any  # A pytree of arrays whose first axis runs over examples.
 Outputs = Any  # The same.
 
 
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, eq=False)
+class Phase:
+    """One of `train.phases`, as plain Python values: a loss may branch on them."""
+
+    terms: tuple[str, ...] | None = None  # Of `Aux.terms`, which make the loss. None leaves it to the task.
+    options: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    factors: tuple[float, ...] = ()  # One for each term.
+    running_mean: int | None = None  # The steps over which each term's mean is taken, to divide it by.
+
+
+NO_PHASE = Phase()
+
+
 class Context(NamedTuple):
     """What a loss may depend on besides the weights and the batch."""
 
@@ -37,6 +52,7 @@ class Context(NamedTuple):
     training: bool
     dtype: DTypeLike  # Of the parameters given; cast the network's input to it.
     valid: Bool[Array, " b"]  # False on the padding of an evaluation's last batch.
+    phase: Phase = NO_PHASE  # An evaluation is in none.
 
 
 class Aux(NamedTuple):
@@ -104,3 +120,4 @@ class Task(NamedTuple):
     free_keys: tuple[str, ...] = ()  # Its keys that may change when a run is resumed, such as a cache's size.
     # The `task` section of the run's config.yaml, as a dataclass or a dict.
     config: Any = None
+    phase_options: tuple[str, ...] = ()  # The names that its loss looks for in `context.phase.options`.

@@ -1,6 +1,7 @@
 """Starts or resumes a run, and opens a trained one."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from jvo.config import build, to_plain
 from jvo.data.cursor import Cursor
 from jvo.data.pipeline import as_numpy
 from jvo.errors import UserError
-from jvo.training import checkpoints, devices, modes, resuming, run_folder
+from jvo.training import checkpoints, devices, modes, phases, resuming, run_folder
 from jvo.training.callbacks import Callback
 from jvo.training.config import Plan, RunConfig, make_plan
 from jvo.training.console import say
@@ -24,7 +25,7 @@ from jvo.training.loop import Loop
 from jvo.training.optimizer import is_under, make_optimizer, make_schedule, select_paths
 from jvo.training.predictor import Predictor
 from jvo.training.progress import Progress, is_finished, out_of_patience
-from jvo.training.step import Recipe, TrainState, trainable
+from jvo.training.step import Recipe, TrainState, term_names, trainable
 from jvo.training.task import Batch, Results, Task
 from jvo.training.worker import Worker
 from jvo.tree import leaves_by_path, num_parameters
@@ -67,6 +68,7 @@ def train(
         loop = Loop(
             recipe=recipe,
             plan=plan,
+            phases=phases.make_phases(config.train.phases),
             predictor=Predictor(task, config, mesh, step, None, None),
             state=devices.replicate(state, mesh),
             progress=progress,
@@ -129,6 +131,8 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
     )
     weights = init.eval_shape(key, batch)
     recipe = _make_recipe(task, config, plan, list(leaves_by_path(weights["params"])))
+    if staged := phases.make_phases(config.train.phases):  # A misspelt term must not wait for its phase.
+        phases.check_names(staged, term_names(task, batch=batch, **weights), task.phase_options)
     if step:
         weights = checkpoints.load_like(config.out, step, "weights", weights)
     elif source := config.train.init_from:
@@ -139,7 +143,8 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
             weights["params"], weights["model_state"] = task.load_pretrained(
                 weights["params"], weights["model_state"]
             )
-    opt_state = jax.jit(recipe.optimizer.init)(trainable(weights["params"], recipe.frozen))
+    init_optimizer = jax.jit(functools.partial(phases.init_state, staged, recipe.optimizer))
+    opt_state = init_optimizer(trainable(weights["params"], recipe.frozen))
     if step:
         opt_state = checkpoints.load_like(config.out, step, "optimizer", opt_state)
     return recipe, TrainState(jnp.asarray(np.int32(step)), opt_state=opt_state, **weights)
@@ -169,9 +174,8 @@ def _make_recipe(task: Task, config: RunConfig, plan: Plan, paths: list[str]) ->
     }
     if len(frozen) == len(paths):
         raise UserError("train.frozen leaves no parameter to train. Narrow its patterns.")
-    undecayed = select_paths(paths, train.optimizer.no_decay, "train.optimizer.no_decay")
     schedule = make_schedule(train.optimizer, plan)
-    optimizer = make_optimizer(train.optimizer, schedule, undecayed)
+    optimizer = make_optimizer(train.optimizer, schedule, paths)
     return Recipe(
         task, optimizer, schedule, config.seed, frozen, train.accumulate, jnp.dtype(train.precision)
     )

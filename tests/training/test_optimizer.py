@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import optax
@@ -11,8 +13,8 @@ from jvo.training.optimizer import make_optimizer, make_schedule, select_paths
 PLAN = make_plan(TrainConfig(steps="10 epochs", batch_size=8), 77)  # Ten steps in an epoch.
 
 
-def descend(config, grads, undecayed=()):
-    optimizer = make_optimizer(config, make_schedule(config, PLAN), undecayed)
+def descend(config, grads):
+    optimizer = make_optimizer(config, make_schedule(config, PLAN), ["w"])
     params, update = {"w": np.ones(3, np.float32)}, jax.jit(optimizer.update)
     state = optimizer.init(params)
     for grad in grads:
@@ -48,7 +50,9 @@ def test_updates_equal_pytorch(ours, peer, theirs):
 def test_clipping_and_exemption_from_decay():
     config = OptimizerConfig(name="sgd", learning_rate=1, clip_norm=1, weight_decay=0.5)
     np.testing.assert_allclose(descend(config, [np.float32([3, 4, 0])]), [-0.1, -0.3, 0.5], atol=1e-6)
-    np.testing.assert_allclose(descend(config, [np.float32([3, 4, 0])], ["w"]), [0.4, 0.2, 1], atol=1e-6)
+    exempt, halved = replace(config, no_decay=("w",)), replace(config, decay_factors=(("w", 0.5),))
+    np.testing.assert_allclose(descend(exempt, [np.float32([3, 4, 0])]), [0.4, 0.2, 1], atol=1e-6)
+    np.testing.assert_allclose(descend(halved, [np.float32([3, 4, 0])]), [0.15, -0.05, 0.75], atol=1e-6)
 
 
 @pytest.mark.parametrize(

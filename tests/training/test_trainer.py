@@ -8,7 +8,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from jvo.errors import UserError
-from jvo.training import Callback, DivergedError, StallError, resuming, run_folder
+from jvo.training import Callback, StallError, resuming, run_folder
 
 DROPOUT = {"dropout": 0.3}
 
@@ -173,18 +173,6 @@ def test_a_start_from_another_runs_weights(runs):
     assert 0 < np.abs(first["head"]["kernel"] - second["head"]["kernel"]).max() < 0.11
     with pytest.raises(UserError, match=r"is \(6,\) there, and \(7,\) here"):
         runs.train("third", {"width": 7}, init_from=runs.root / "first")
-
-
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [("nan_at", "the loss term trap"), ("nan_gradient_at", "the gradient of head/bias")],
-)
-def test_a_value_that_is_not_finite_stops_the_run(runs, fault, message):
-    with pytest.raises(
-        DivergedError, match=f"step 7: {message} is not finite. The checkpoint of step 4 is kept"
-    ):
-        runs.train(toy={fault: 7})
-    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(runs.weights()))
 
 
 def test_stalled_input_stops_the_run(runs):

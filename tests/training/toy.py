@@ -65,6 +65,8 @@ def make_task(config: ToyConfig):
             "trap": jnp.where(context.step + 1 == config.nan_at, jnp.nan, 0 * y),
             "bits": jnp.full_like(batch["y"], 8 * y.dtype.itemsize),
         }
+        if context.training:
+            terms |= {"fit/half": terms["fit"] / 2, "size": y**2 + context.phase.options.get("floor", 0)}
         # The root of 0 is finite, and its slope is not.
         root = jnp.sqrt(0 * params["head"]["bias"] + (context.step + 1 != config.nan_gradient_at))
         return terms["fit"] + terms["trap"] + 0 * root, Aux(state, terms)
@@ -88,7 +90,9 @@ def make_task(config: ToyConfig):
             metrics, {"zero": {"mae": np.abs(truth).mean()}}, {"<b>": np.zeros((4, 4, 3), np.uint8)}
         )
 
-    return Task(init, loss, predict, lambda: SIZES, dataset, evaluate, config=config)
+    return Task(
+        init, loss, predict, lambda: SIZES, dataset, evaluate, config=config, phase_options=("floor",)
+    )
 
 
 def _keep(batch, outputs):
