@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jvo.geometry.rigid import Pose, full_precision, invert
+from jvo.geometry.rigid import Pose, invert
 from jvo.tracking.matching import inside
-from jvo.tracking.numerics import Flag, Scalar, cauchy_weight, keep
-from jvo.tracking.pose import FAR_OUT, normal_equations, take_step
+from jvo.tracking.numerics import Flag, Scalar, cauchy_weight, keep, slide
+from jvo.tracking.pose import FAR_OUT
 from jvo.tracking.projection import Intrinsics, Pixels, Points, in_front, lift, pose_jacobian, project
 from jvo.tracking.pyramid import Level, Pyramid, Size, from_level, level_sizes, sample, to_level
 from jvo.tracking.shutter import Sweep
@@ -24,11 +24,9 @@ _NEAREST = 1e-3  # In metres. A reading below it is none.
 _MISSING = -1e12  # So large that interpolating with any share of it gives a negative value.
 _EDGE = 0.1  # Neighbours whose depths differ by over this share lie on two surfaces.
 _SAME_SURFACE = 0.03  # A point within this share of its depth from its plane counts as fitting.
+_SMOOTHED = 5  # A normal is the mean over a square with this many samples a side.
 _LEAST_GREY_NOISE = 1.0  # Grey levels.
 _LEAST_DEPTH_NOISE = 2e-4  # In 1 / metres. A depth camera's error grows with the square of the depth.
-
-
-_DEPTH_TRUST = 5.0  # A surface's shape does not change with the viewpoint, as its shine and its blur do.
 # In radians. A depth image that needs this much of a correction for its timing is trusted half as much,
 # because a part of every correction is wrong.
 _SWEPT = 0.02
@@ -58,12 +56,22 @@ class Surface(NamedTuple):
     has_normal: Bool[Array, " n"]
 
 
+class Stage(NamedTuple):
+    """How one iteration compares the views."""
+
+    blur: Level  # Brightness is compared this many levels up, to reach further.
+    # How far off the pose may still be, in radians. Without it, a floor that fits makes outliers of walls.
+    slack: float | Scalar
+    trust: float | Scalar  # The weight of shape against brightness, beyond what their noise says.
+
+
 class Agreement(NamedTuple):
     """How well two views fit at a pose."""
 
     overlap: Scalar  # The share of the reference's samples that the other view sees, with depth.
     on_surface: Scalar  # The share of those that lie on the other view's surface.
     correlation: Scalar  # Of their brightness.
+    misfit: Scalar  # Both in one smooth figure: 0 for a perfect fit, and 1 or more for unrelated views.
 
     def is_good(self) -> Flag:
         """Right poses reach 0.9 in both measures, and wrong ones seldom pass 0.7 in both."""
@@ -75,7 +83,14 @@ def dense_level(size: Size) -> int:
     return next((level for level, (h, w) in enumerate(sizes) if h * w <= _MOST_PIXELS), len(sizes) - 1)
 
 
-def make_view(image: Float[Array, "height width"], depth: Float[Array, "height width"]) -> View:
+def is_one_surface(
+    nearest: Float[Array, "*shape"], farthest: Float[Array, "*shape"]
+) -> Bool[Array, "*shape"]:
+    """From the extremes of neighbouring depths."""
+    return (nearest > _NEAREST) & (farthest < (1 + _EDGE) * nearest)
+
+
+def make_view(pyramid: Pyramid, depth: Float[Array, "height width"]) -> View:
     """From grey levels (0 to 255) and depths in metres (0 for none)."""
     side = 1 << dense_level(depth.shape)
     rows, columns = depth.shape[0] // side, depth.shape[1] // side
@@ -83,18 +98,18 @@ def make_view(image: Float[Array, "height width"], depth: Float[Array, "height w
     offsets = {side // 4, side - 1 - side // 4}
     readings = keep([depth[i::side, j::side][:rows, :columns] for i in offsets for j in offsets])
     nearest, farthest = functools.reduce(jnp.minimum, readings), functools.reduce(jnp.maximum, readings)
-    valid = (nearest > _NEAREST) & (farthest < (1 + _EDGE) * nearest)
+    valid = is_one_surface(nearest, farthest)
     inverse_depth = sum(1 / jnp.where(valid, reading, 1) for reading in readings) / len(readings)
-    return View(Pyramid.of(image), jnp.where(valid, inverse_depth, _MISSING), Sweep.none(), Sweep.none())
+    return View(pyramid, jnp.where(valid, inverse_depth, _MISSING), Sweep.none(), Sweep.none())
 
 
 def sample_surface(intrinsics: Intrinsics, view: View) -> Surface:
-    level, reach = dense_level(view.pyramid.size), 2  # Normals from nearer neighbours are mostly noise.
+    level, reach = dense_level(view.pyramid.size), 2
     rows, columns = view.inverse_depth.shape
 
-    def shifted(down: int, across: int) -> Float[Array, " n"]:
+    def shifted(down: int, across: int) -> Float[Array, "down across"]:
         top, left = reach + down, reach + across
-        return view.inverse_depth[top : rows - reach + down : 2, left : columns - reach + across : 2].ravel()
+        return view.inverse_depth[top : rows - reach + down : 2, left : columns - reach + across : 2]
 
     grid = jnp.meshgrid(jnp.arange(reach, columns - reach, 2), jnp.arange(reach, rows - reach, 2))
     pixels = from_level(jnp.stack(grid).reshape(2, -1), level)
@@ -103,9 +118,14 @@ def sample_surface(intrinsics: Intrinsics, view: View) -> Surface:
     # On a plane the inverse depth is linear in the pixel: it equals normal . (x / z, y / z, 1).
     bend = jnp.maximum(jnp.abs(left + right - 2 * middle), jnp.abs(above + below - 2 * middle))
     flat = (middle > 0) & (bend < _SAME_SURFACE * middle)
+    # Noise in the normals would pass for knowledge of the motion along a wall, so the slopes are averaged.
+    across, down, count = (
+        slide(jnp.pad(jnp.where(flat, values, 0), _SMOOTHED // 2), _SMOOTHED).ravel()
+        for values in (right - left, below - above, 1.0)
+    )
+    nx, ny = jnp.stack([across, down]) / jnp.maximum(count, 1) * intrinsics[:2, None] / (2 * reach << level)
+    middle, flat = middle.ravel(), flat.ravel()
     points = lift(intrinsics, pixels, jnp.where(middle > 0, middle, 1))
-    slopes = jnp.where(flat, jnp.stack([right - left, below - above]), 0) * intrinsics[:2, None]
-    nx, ny = slopes / (2 * reach << level)
     normals = jnp.stack([nx, ny, points[3] - nx * points[0] - ny * points[1]])
     points = view.depth_sweep.undo(intrinsics, keep(points))
     pixels = project(intrinsics, view.sweep.redo(intrinsics, points))[:2]
@@ -139,11 +159,11 @@ def dense_rows(
     reference: View,
     surface: Surface,
     view: View,
-    blur: Level,
+    stage: Stage,
 ) -> tuple[Float[Array, "2 7 n"], Agreement]:
-    """The weighted rows of both terms. Brightness is compared `blur` levels up, to reach further."""
+    """The weighted rows of both terms."""
     base = dense_level(view.pyramid.size)
-    level = jnp.minimum(base + blur, view.pyramid.top)
+    level = jnp.minimum(base + stage.blur, view.pyramid.top)
     T_camera_reference = invert(T_reference_camera)
     points_camera = T_camera_reference @ surface.points
     pixels = keep(project(intrinsics, view.sweep.redo(intrinsics, points_camera))[:2])
@@ -174,30 +194,16 @@ def dense_rows(
     photometric = jnp.concatenate([by_x * flow[0] + by_y * flow[1], (wanted - grey)[None]])
 
     swept = sum((turn**2).sum() for turn in (*reference.depth_sweep, *view.depth_sweep))
-    trust = _DEPTH_TRUST * jax.lax.rsqrt(1 + swept / _SWEPT**2)
+    trust = stage.trust * jax.lax.rsqrt(1 + swept / _SWEPT**2)
     rows = jnp.stack(
         [
-            trust * _weigh(geometric, near, _LEAST_DEPTH_NOISE),
+            trust * _weigh(geometric, near, _LEAST_DEPTH_NOISE + stage.slack * _mean(expected, near)),
             _weigh(photometric, lit, _LEAST_GREY_NOISE),
         ]
     )
-    on_surface = _mean(jnp.abs(distance) * expected < _SAME_SURFACE, paired)
-    return rows, Agreement(_mean(has_depth, surface.valid), on_surface, correlation)
-
-
-@full_precision
-def align(
-    intrinsics: Intrinsics, reference: View, view: View, guess: Pose, *, iterations: int = 15
-) -> tuple[Pose, Agreement]:
-    """Refines a guess of `T_reference_camera` from coarse to fine, and says how well the result fits."""
-    surface = sample_surface(intrinsics, reference)
-
-    def iterate(T_reference_camera: Pose, blur: Array) -> tuple[Pose, None]:
-        rows, _ = dense_rows(intrinsics, T_reference_camera, reference, surface, view, blur)
-        return take_step(T_reference_camera, normal_equations(rows)), None
-
-    T_reference_camera, _ = jax.lax.scan(iterate, guess, jnp.arange(iterations)[::-1] * 3 // iterations)
-    return T_reference_camera, dense_rows(intrinsics, T_reference_camera, reference, surface, view, 0)[1]
+    apart = (distance * expected / _SAME_SURFACE) ** 2
+    misfit = 1 - correlation + _mean(apart / (1 + apart), paired)
+    return rows, Agreement(_mean(has_depth, surface.valid), _mean(apart < 1, paired), correlation, misfit)
 
 
 def _in_tiles(pixels: Pixels, size: Size) -> Pixels:
@@ -219,7 +225,9 @@ def _match_exposure(
     return mean + wanted * jnp.sqrt(variance / wanted_variance), correlation
 
 
-def _weigh(rows: Float[Array, "7 n"], valid: Bool[Array, " n"], least_noise: float) -> Float[Array, "7 n"]:
+def _weigh(
+    rows: Float[Array, "7 n"], valid: Bool[Array, " n"], least_noise: float | Scalar
+) -> Float[Array, "7 n"]:
     """Scales rows by their noise, and weighs down the outliers."""
     rows, valid = keep((rows, valid))
     squared = rows[6] ** 2 + least_noise**2 / 4

@@ -32,7 +32,7 @@ class Images(NamedTuple):
         image = frame.image.astype(self.pyramids.dtype)
         if self.inverse_depths is None or frame.depth is None:
             return Images(self.pyramids.at[slot].set(Pyramid.of(image).stack[0]), None)
-        view = dense.make_view(image, jnp.where(rig.usable, frame.depth, 0))
+        view = dense.make_view(Pyramid.of(image), jnp.where(rig.usable, frame.depth, 0))
         return Images(
             self.pyramids.at[slot].set(view.pyramid.stack[0]),
             self.inverse_depths.at[slot].set(view.inverse_depth),

@@ -25,6 +25,7 @@ _LEAST_SHARE = 0.1  # Of the landmarks in view, for a frame to count as found.
 # With fewer inliers than both of these, most corners were noise, and the rest may be sliding along edges.
 _SOUND_SHARE, _SOUND_COUNT = 0.5, 100
 _ITERATIONS = 5
+_DEPTH_TRUST = 5.0  # A surface's shape does not change with the viewpoint, as its shine and its blur do.
 # How far the spin during a frame may stray from the turn since the frame before, as a share of it. It is a
 # few times less than the truth, because the measurements that it is weighed against share their errors.
 _SPIN_DOUBT = 0.03
@@ -139,7 +140,9 @@ def _solve(
             view = images.view(window.spare, rig.size, sweeps)
             fits = residuals.squared_sigmas < pose.FAR_OUT
             still = dense.without_movers(surface, rig.size, reference.pixels, reference.valid, fits)
-            rows, agreement = dense.dense_rows(intrinsics, T, reference_view, still, view, blur)
+            rows, agreement = dense.dense_rows(
+                intrinsics, T, reference_view, still, view, dense.Stage(blur, 0.0, _DEPTH_TRUST)
+            )
             dense_equations, agrees = equations_of(rows, surface.points, [1, 0]), agreement.is_good()
             gradients = jnp.hstack(
                 [gradients, uncertainty.by_tile(uncertainty.gradients(rows), surface.pixels, rig.size)]

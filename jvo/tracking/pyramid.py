@@ -16,10 +16,10 @@ Level = int | Int[Array, ""]
 _SMALLEST_SIDE = 20  # The top level must still hold a patch and its search range.
 
 
-def level_sizes(size: Size) -> list[Size]:
+def level_sizes(size: Size, smallest_side: int = _SMALLEST_SIDE) -> list[Size]:
     """The size of each level, from the image itself upwards. There are at least two."""
     sizes = [size, (size[0] // 2, size[1] // 2)]
-    while min(sizes[-1]) // 2 >= _SMALLEST_SIDE:
+    while min(sizes[-1]) // 2 >= smallest_side:
         sizes.append((sizes[-1][0] // 2, sizes[-1][1] // 2))
     return sizes
 
@@ -41,21 +41,22 @@ class Pyramid:
     stack: Float[Array, "pyramids values"]
     row: Int[Array, ""]
     size: Size = dataclasses.field(metadata={"static": True})
+    smallest_side: int = dataclasses.field(default=_SMALLEST_SIDE, metadata={"static": True})
 
     @classmethod
-    def of(cls, image: Float[Array, "height width"]) -> Self:
+    def of(cls, image: Float[Array, "height width"], smallest_side: int = _SMALLEST_SIDE) -> Self:
         """The pyramid of a grey image."""
         # Even the first level is smoothed: bilinear interpolation of aliased detail biases sub-pixel matches.
         levels = [_filter(image, (1, 2, 1), stride=1)]
-        for _ in level_sizes(image.shape)[1:]:
+        for _ in level_sizes(image.shape, smallest_side)[1:]:
             levels.append(_filter(levels[-1] if levels[1:] else image, (1, 3, 3, 1), stride=2))
         values = jnp.concatenate([level.ravel() for level in levels])
-        return cls(values[None], jnp.zeros((), int), image.shape)
+        return cls(values[None], jnp.zeros((), int), image.shape, smallest_side)
 
     @property
     def top(self) -> int:
         """The number of the coarsest level."""
-        return len(level_sizes(self.size)) - 1
+        return len(level_sizes(self.size, self.smallest_side)) - 1
 
     def image(self, level: int) -> Float[Array, "height width"]:
         start, height, width = self._layout()[level]
@@ -79,7 +80,7 @@ class Pyramid:
 
     def _layout(self) -> Int[np.ndarray, "levels 3"]:
         """Each level's first index, height and width."""
-        sizes = np.array(level_sizes(self.size), np.int32)
+        sizes = np.array(level_sizes(self.size, self.smallest_side), np.int32)
         areas = sizes.prod(axis=1, dtype=np.int32)
         return np.column_stack([np.cumsum(areas, dtype=np.int32) - areas, sizes])
 

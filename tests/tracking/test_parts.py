@@ -1,16 +1,20 @@
 """Matching, dense alignment and the shutter model, each against a closed form or a rendered view."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments.tracking_scenes import CAMERA, Scene, pose
+from experiments.tracking_scenes import CAMERA, pose
+from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert, rotation_angle
 from jvo.geometry.rigid import from_step
 from jvo.geometry.rigid import invert as invert_jax
-from jvo.tracking import dense, matching, projection
+from jvo.recordings.rendered import make_room
+from jvo.recordings.rendered.sensor import sense
+from jvo.tracking import matching, projection, refine_motion
 from jvo.tracking.pyramid import Pyramid
 from jvo.tracking.shutter import Sweep
 
@@ -66,21 +70,34 @@ def test_redoing_a_sweep_undoes_undoing_it(turns):
     np.testing.assert_allclose(projection.project(INTRINSICS, back)[:2], pixels, atol=0.2)
 
 
-@pytest.mark.xfail(reason="from 8 cm and 4 degrees away it fits the surface but not the texture, and says so")
-def test_dense_alignment_refines_a_guess_and_knows_a_wrong_one():
-    motion = pose(x=0.06, y=-0.02, z=0.05, yaw=3, pitch=-1, roll=2)
-    first, second, elsewhere = Scene(path=[pose(), motion, pose(yaw=120)].__getitem__, frames=3).record(
-        "rgbd", 0
-    )
+ROBOT_CAMERA = Camera.from_fov(70, width=80, height=48)
 
-    @jax.jit
-    def align(*frames):
-        views = (dense.make_view(frame["image"].astype(np.float32), frame["depth"]) for frame in frames)
-        return dense.align(INTRINSICS, *views, np.eye(4, dtype=np.float32))
 
-    found, agreement = align(first, second)
-    error = invert(motion) @ np.asarray(found)
-    assert agreement.is_good()
-    assert np.linalg.norm(error[:3, 3]) < 0.003
-    assert np.degrees(rotation_angle(error[:3, :3])) < 0.05
-    assert not align(first, elsewhere)[1].is_good()
+@jax.jit
+def refine(first, second, guess):
+    images, depths = (jnp.stack(pair) for pair in zip(first, second, strict=True))
+    return refine_motion(ROBOT_CAMERA.intrinsics, images, depths, guess, depth_offset=-0.5)
+
+
+def shoot(T_world_camera, seed):
+    """The noisy sensor repeats each even row and column, which puts its depths half a pixel off."""
+    return sense(make_room(3), pose(pitch=-20) @ T_world_camera, seed, ROBOT_CAMERA)
+
+
+@pytest.mark.parametrize("motion", [pose(z=0.25), pose(yaw=30, x=0.02)], ids=["forwards", "turning"])
+@pytest.mark.parametrize("miss", [pose(x=0.015), pose(x=0.12, z=-0.08, yaw=-8, roll=3)], ids=["near", "far"])
+def test_refinement_finds_the_motion_from_a_rough_guess(motion, miss):
+    found = refine(shoot(pose(), 0), shoot(motion, 1), motion @ miss)
+    error = invert(motion) @ np.asarray(found.T_source_target)
+    assert found.misfit < min(found.guess_misfit, 0.3)
+    assert np.linalg.norm(error[:3, 3]) < 0.005
+    assert np.degrees(rotation_angle(error[:3, :3])) < 0.15
+
+
+def test_refinement_knows_unrelated_views_and_survives_missing_depth():
+    first, (image, depth) = shoot(pose(), 0), shoot(pose(yaw=150), 1)
+    assert refine(first, (image, depth), pose()).misfit > 0.6
+    for nothing in 0.0, np.nan:
+        found = refine(first, (image, jnp.full_like(depth, nothing)), pose())
+        assert np.isfinite(found.T_source_target).all()
+        assert found.misfit == found.guess_misfit == 3
