@@ -1,6 +1,7 @@
 """COCO keypoint JSON: annotation files, read and written, and lists of results."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -55,13 +56,18 @@ class _Annotation(TypedDict):
 
 
 def read_coco(path: Path, skeleton: Skeleton | None = None, images: Path | None = None) -> Labels:
-    """With a skeleton, the file's categories and keypoints are matched to it by name."""
+    """With a skeleton, the file's categories and keypoints are matched to it by name.
+
+    A category with no keypoints is passed over, unless the skeleton has it: then it gives boxes to look in.
+    """
     document = _parse(path)
     categories = _section(path, document, "categories", _Category)
     known = {category["id"] for _, category in categories}
     posed = [(place, category) for place, category in categories if category.get("keypoints")]
     skeleton = skeleton or _implied_skeleton(path, posed)
-    skeleton, indices = _adopt(skeleton, posed)
+    unposed = {plain_name(c.name) for c in skeleton.categories} - {plain_name(c["name"]) for _, c in posed}
+    boxed = [(place, category) for place, category in categories if plain_name(category["name"]) in unposed]
+    skeleton, indices = _adopt(skeleton, posed + boxed)
 
     find, photos = image_finder(path, images), {}
     for place, image in _section(path, document, "images", _Image):
@@ -78,7 +84,7 @@ def read_coco(path: Path, skeleton: Skeleton | None = None, images: Path | None 
                 raise UserError(
                     f"{place}: its {key} {row[key]} is not among the {section}. Correct or remove it."
                 )
-        if row["category_id"] in indices:  # Other categories have no keypoints.
+        if row["category_id"] in indices:
             instances.append(
                 _instance(row, photos[row["image_id"]], indices[row["category_id"]], skeleton, place)
             )
@@ -213,11 +219,16 @@ def _adopt(skeleton: Skeleton, categories: list[tuple[str, Any]]) -> tuple[Skele
         if category["id"] in indices:
             raise UserError(f"{place}: an earlier category has the same id. Give each its own.")
         index = indices[category["id"]] = skeleton.category_index(category["name"], place)
-        order = tuple(places.get(plain_name(name), -1) for name in category["keypoints"])
+        order = tuple(places.get(plain_name(name), -1) for name in category.get("keypoints") or ())
+        order = order or adopted[index].landmarks
         if sorted(order) != sorted(adopted[index].landmarks) or len(set(order)) < len(order):
             expected = ", ".join(dict.fromkeys(skeleton.landmarks[i] for i in adopted[index].landmarks))
             raise UserError(f"{place}: its keypoints do not fit the skeleton. Name each once: {expected}.")
         adopted[index] = adopted[index]._replace(id=category["id"], landmarks=order)
+    spare = itertools.count(max(category.id for category in adopted) + 1)
+    for index, kind in enumerate(adopted):
+        if indices.get(kind.id, index) != index:  # The file lacks it, and gave its id to another.
+            adopted[index] = kind._replace(id=next(spare))
     return dataclasses.replace(skeleton, categories=tuple(adopted)), indices
 
 

@@ -80,7 +80,7 @@ class LossConfig:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PredictConfig:
-    mirror: bool = True
+    mirror: bool | None = None  # By default, for each network that was trained on mirror images.
     sizes: tuple[_Side, ...] = ()  # With none, the size of training.
     ensemble: tuple[Path, ...] = ()
     decoder: Literal["peak", "limbs"] = "peak"

@@ -10,7 +10,7 @@ from jvo.report import page
 from jvo.report.training import score_rows
 from jvo.tasks.keypoints import metrics
 from jvo.tasks.keypoints.data import KeypointData
-from jvo.tasks.keypoints.labels import Instance, Photo
+from jvo.tasks.keypoints.labels import Instance, Photo, search_list
 from jvo.tasks.keypoints.pictures import case_sheets
 from jvo.tasks.keypoints.pipeline import Net, in_groups, make_pipeline, refine
 from jvo.tasks.keypoints.predict import result_files
@@ -32,7 +32,7 @@ def evaluate(data: KeypointData, predictor: Predictor, split: str) -> Results:
         groups = (refine(pipeline.main, x, pipeline.options.threshold) for x in in_groups(rough, data.read))
         predictions, trivial = [x.instance for group in groups for x in group], {"unrefined": rough}
     else:
-        predictions = list(pipeline(truths, data.read))
+        predictions = list(pipeline(search_list(labels) if pipeline.detector else truths, data.read))
         trivial = _mean_shapes(data, truths) if kind != "detector" else {}
     partners = metrics.pair_up(truths, predictions)
     scores = {"mean_iou": float(metrics.overlaps(truths, partners).mean())} if pipeline.detector else {}

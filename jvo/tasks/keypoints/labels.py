@@ -1,6 +1,7 @@
 """Labels and predictions in memory, whatever file they came from, and the pixels that they refer to."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,7 @@ from jaxtyping import Float, Int
 
 from jvo.errors import UserError
 from jvo.geometry import boxes
-from jvo.recordings.images import decode_image, read_image_file
-from jvo.recordings.pixels import to_bytes, white_level
+from jvo.recordings.photos import read_photo
 from jvo.report.page import Picture
 from jvo.tasks.keypoints.skeleton import Skeleton
 
@@ -31,24 +31,7 @@ class Photo:
     draw: Callable[[], Picture] | None = dataclasses.field(default=None, compare=False)  # If it has no file.
 
     def read(self) -> Picture:
-        """As a viewer shows it: upright, and with anything transparent over white."""
-        if self.draw:
-            return self.draw()
-        origin = f"{self.place}: {self.path}" if self.place else str(self.path)
-        data = read_image_file(self.path)
-        stored = decode_image(data, origin)
-        if self.size and stored.shape[1::-1] != self.size:  # The labelling tool may have ignored EXIF.
-            stored = decode_image(data, origin, upright=False)
-        if self.size and stored.shape[1::-1] != self.size:
-            raise UserError(
-                f"{origin} is {stored.shape[1]}x{stored.shape[0]}, but was labelled at "
-                f"{self.size[0]}x{self.size[1]}. Restore the image, or scale its labels."
-            )
-        pixels = to_bytes(stored, 3, white_level(stored))
-        if stored.shape[2] < 4:
-            return pixels
-        opacity = stored[..., 3:] / np.float32(np.iinfo(stored.dtype).max if stored.dtype.kind == "u" else 1)
-        return (255.5 - opacity * (255 - pixels)).astype(np.uint8)
+        return self.draw() if self.draw else read_photo(self.path, place=self.place, size=self.size)
 
 
 class Instance(NamedTuple):
@@ -99,12 +82,30 @@ def by_subject(instances: Iterable[Instance]) -> dict[tuple[Photo, int], list[In
     return groups
 
 
+def search_list(labels: Labels) -> list[Instance]:
+    """Where a detector looks: each image for its instances' categories or, if it has none, for all.
+
+    Leaving out the images with nothing to find would hide the detector's false alarms.
+    """
+    named: dict[Photo, set[int]] = {photo: set() for photo in labels.photos}
+    for instance in labels.instances:
+        named[instance.photo].add(instance.category)
+    used = set().union(*named.values()) or range(len(labels.skeleton.categories))
+    return [
+        unlabelled(photo, x, labels.skeleton) for photo, own in named.items() for x in sorted(own or used)
+    ]
+
+
 def image_finder(listing: Path, images: Path | None) -> Callable[[str, str], Path]:
-    """Gives `find(name, place)` for the images of a file of labels. All must be in the first one's folder."""
-    here = listing.absolute().parent
+    """Gives `find(name, place)` for the images of a file of labels. All must be in the first one's folder.
+
+    A folder has one spelling however it was reached, because predictions meet their labels by path.
+    """
+    here = Path(os.path.abspath(listing)).parent  # noqa: PTH100 (Images are beside a link, not its target.)
     split = listing.stem.rpartition("_")[2]  # person_keypoints_val2017.json goes with val2017.
     below = ("", split, f"images/{split}", "images", "Images")
     folders = [images] if images else [top / name for name in below for top in (here, here.parent)]
+    folders = [Path(os.path.realpath(folder)) for folder in folders]
 
     def find(name: str, place: str) -> Path:
         relative = name.replace("\\", "/")
@@ -112,7 +113,7 @@ def image_finder(listing: Path, images: Path | None) -> Callable[[str, str], Pat
             try:
                 if name and (folder / relative).is_file():
                     folders[:] = [folder]
-                    return folder / relative
+                    return Path(os.path.normpath(folder / relative)) if ".." in name else folder / relative
             except OSError:  # A name that is too long, or a folder that may not be read.
                 continue
         where = f"in {folders[0]}" if len(folders) == 1 else "beside the labels or one folder up"

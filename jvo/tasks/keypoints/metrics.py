@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float
 
+from jvo.errors import UserError
 from jvo.geometry import boxes
 from jvo.tasks.keypoints.labels import ABSENT, VISIBLE, Instance, Labels, by_subject
 from jvo.tasks.keypoints.oks import oks_scores
@@ -14,6 +15,11 @@ from jvo.tasks.keypoints.skeleton import Skeleton
 def score(labels: Labels, predictions: Sequence[Instance]) -> dict[str, float]:
     """The normalised error, overall and by category and landmark, and OKS AP and AR if there are sigmas."""
     skeleton, truths = labels.skeleton, [x for x in labels.instances if x.labelled]
+    if predictions and not {x.photo for x in predictions} & set(labels.photos):
+        raise UserError(
+            f"no prediction is of a labelled image: the first is of {predictions[0].photo.path}. "
+            "Read both files with the same `images` folder."
+        )
     errors = normalised_errors(skeleton, truths, pair_up(truths, predictions))
     categories = np.array([x.category for x in truths])
     groups = {f"category_error/{c.name}": errors[categories == i] for i, c in enumerate(skeleton.categories)}

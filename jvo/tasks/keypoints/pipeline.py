@@ -68,11 +68,10 @@ class Pipeline(NamedTuple):
     def __call__(
         self, queries: Iterable[Instance], read: Callable[[Photo], Picture] = Photo.read
     ) -> Iterator[Instance]:
-        """Predictions, from only each query's image, category and box. A detector replaces the box."""
+        """Predictions, from only each query's image, category and box. A detector replaces the box, so it
+        takes one query for each image and category, as from `search_list`.
+        """
         blind = (unlabelled(x.photo, x.category, self.main.skeleton, x.box) for x in queries)
-        if self.detector:
-            asked = dict.fromkeys((x.photo, x.category) for x in blind)
-            blind = (unlabelled(photo, category, self.main.skeleton) for photo, category in asked)
         for subjects in in_groups(blind, read):
             if self.detector:
                 subjects = detect(self.detector, subjects, self.options)
@@ -207,7 +206,8 @@ def _maps(net: Net, images: Sequence[Picture], options: PredictConfig) -> list[O
     """The maps that the decoder needs, each the mean of an image's and its mirror image's."""
     names = ["heatmaps", "limbs"] if options.decoder == "limbs" else ["heatmaps"]
     maps = [{name: out[name] for name in names} for out in net([{"image": image} for image in images])]
-    if options.mirror:
+    # A network that never saw a mirror image, perhaps of an object that has none, cannot be asked about one.
+    if net.config.augment.mirror > 0 if options.mirror is None else options.mirror:
         for own, other in zip(maps, net([{"image": image[:, ::-1]} for image in images]), strict=True):
             own["heatmaps"] = (
                 own["heatmaps"] + decoding.unmirror_heatmaps(other["heatmaps"], net.skeleton)

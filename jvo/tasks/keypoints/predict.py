@@ -1,6 +1,5 @@
 """`jvo predict` for keypoints: images or a list of them in, points, overlays and a report out."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,14 +8,13 @@ import simplejpeg
 
 from jvo.errors import UserError
 from jvo.files import make_output_folder, write_atomically
-from jvo.recordings.folders import in_numeric_order
-from jvo.recordings.images import IMAGE_SUFFIXES
+from jvo.recordings.photos import images_in
 from jvo.report import page
 from jvo.report.overlays import Canvas, contact_sheet
 from jvo.tasks.keypoints.coco_json import format_results
 from jvo.tasks.keypoints.config import PredictConfig
 from jvo.tasks.keypoints.fashion_csv import format_csv
-from jvo.tasks.keypoints.labels import Instance, Labels, Photo, by_subject, unlabelled
+from jvo.tasks.keypoints.labels import Instance, Labels, Photo, by_subject, search_list, unlabelled
 from jvo.tasks.keypoints.pictures import overlay
 from jvo.tasks.keypoints.pipeline import make_pipeline
 from jvo.tasks.keypoints.skeleton import Skeleton, plain_name
@@ -27,7 +25,6 @@ from jvo.training.task import Request
 
 _CSV, _JSON, _OVERLAYS, _REPORT = _NAMES = ("keypoints.csv", "keypoints.json", "overlays", "report.html")
 _IN_REPORT = 24
-_MAX_FILES = 2_000_000
 
 
 def predict_files(predictor: Predictor, request: Request) -> list[Path]:
@@ -40,7 +37,9 @@ def predict_files(predictor: Predictor, request: Request) -> list[Path]:
             f"and task.predict.refiner={predictor.config.out}"
         )
     options = pipeline.options
-    skeleton, queries, photos = _queries(request.inputs, pipeline.main.skeleton, options)
+    skeleton, queries, photos = _queries(
+        request.inputs, pipeline.main.skeleton, options, bool(pipeline.detector)
+    )
     make_output_folder(request.out, _NAMES)
     predictions = list(pipeline(queries))
     files = result_files(skeleton, predictions)
@@ -73,7 +72,7 @@ def result_files(skeleton: Skeleton, predictions: Sequence[Instance]) -> dict[st
     }
 
 
-def _queries(inputs: Sequence[Path], skeleton: Skeleton, options: PredictConfig) -> Labels:
+def _queries(inputs: Sequence[Path], skeleton: Skeleton, options: PredictConfig, detects: bool) -> Labels:
     """What is asked: images, each with its category and perhaps a box."""
     category = options.category
     if missing := [path for path in inputs if not path.exists()]:
@@ -82,7 +81,7 @@ def _queries(inputs: Sequence[Path], skeleton: Skeleton, options: PredictConfig)
         listings := [path for path in inputs if path.suffix.lower() in LABEL_SUFFIXES and path.is_file()]
     ):
         files = dict.fromkeys(
-            file for path in inputs for file in (_images_in(path) if path.is_dir() else [path])
+            file for path in inputs for file in (images_in(path) if path.is_dir() else [path])
         )
         start = inputs[0] if len(inputs) == 1 and inputs[0].is_dir() else Path()
         photos = [
@@ -96,27 +95,19 @@ def _queries(inputs: Sequence[Path], skeleton: Skeleton, options: PredictConfig)
         raise UserError(
             f"{listings[0]}: is a list of images, so it must be the only input. Predict it alone."
         )
-    skeleton, instances, listed = read_labels(listings[0], skeleton, options.images)
-    instances = [x for x in instances if not x.crowd] or [
-        unlabelled(photo, _category(photo, skeleton, category), skeleton) for photo in listed
-    ]
+    skeleton, instances, listed = labels = read_labels(listings[0], skeleton, options.images)
+    if not instances:
+        instances = [unlabelled(photo, _category(photo, skeleton, category), skeleton) for photo in listed]
+        return Labels(skeleton, instances, listed)
+    instances = search_list(labels) if detects else [x for x in instances if not x.crowd]
+    if category:  # The list has its own categories, so this picks among them.
+        wanted = skeleton.category_index(category, "task.predict.category")
+        instances = [x for x in instances if x.category == wanted]
+        listed = list(dict.fromkeys(x.photo for x in instances))
+    if not instances:
+        what = f"no {category}" if category else "only crowds"
+        raise UserError(f"{listings[0]}: lists {what}, so there is nothing to predict. Give another list.")
     return Labels(skeleton, instances, listed)
-
-
-def _images_in(folder: Path) -> list[Path]:
-    """At any depth, without hidden files and folders."""
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = in_numeric_order([name for name in folders if not name.startswith(".")])
-        images = [
-            name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
-        ]
-        found += [Path(parent, name) for name in in_numeric_order(images)]
-        if len(found) > _MAX_FILES:
-            raise UserError(f"{folder}: is over the limit of {_MAX_FILES:,} images. Give it in parts.")
-    if not found:
-        raise UserError(f"{folder}: has no images ({', '.join(IMAGE_SUFFIXES)}). Check the path.")
-    return found
 
 
 def _category(photo: Photo, skeleton: Skeleton, given: str | None) -> int:

@@ -1,5 +1,6 @@
 """Finds, reads and splits a data set, and writes a generated one."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,15 +17,19 @@ from jvo.tasks.keypoints.fashion_csv import format_csv, read_csv
 from jvo.tasks.keypoints.garments import draw_garments
 from jvo.tasks.keypoints.labels import Labels, Photo
 from jvo.tasks.keypoints.skeleton import Skeleton, read_skeleton
+from jvo.training.console import note
 
 LABEL_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
 
 
 def read_labels(
-    path: str | os.PathLike[str], skeleton: Skeleton | None = None, images: Path | None = None
+    path: str | os.PathLike[str],
+    skeleton: Skeleton | None = None,
+    images: str | os.PathLike[str] | None = None,
 ) -> Labels:
     """A FashionAI CSV or a COCO annotation file. `images` is the folder that its names start from."""
-    return (read_coco if Path(path).suffix.lower() == ".json" else read_csv)(Path(path), skeleton, images)
+    read = read_coco if Path(path).suffix.lower() == ".json" else read_csv
+    return read(Path(path), skeleton, None if images is None else Path(images))
 
 
 def load_splits(config: KeypointsConfig) -> dict[str, Labels]:
@@ -35,7 +40,10 @@ def load_splits(config: KeypointsConfig) -> dict[str, Labels]:
     train = _pool([_require(root, "train") for root in roots], skeleton, config.images)
     held_out = [file for root in roots if root.is_dir() and (file := _find(root, "val"))]
     if files := [_require(config.val, "val")] if config.val else held_out:
-        return {"train": train, "val": _pool(files, train.skeleton, config.images)}
+        val = _pool(files, train.skeleton, config.images)
+        if shared := len(set(train.photos) & set(val.photos)):
+            note(f"{files[0]}: {shared} of the held-out images are trained on too, which flatters the scores")
+        return {"train": train, "val": val}
     photos = list(dict.fromkeys(x.photo for x in train.instances if x.labelled))
     count = min(max(1, round(config.val_share * len(photos))), len(photos) - 1)
     # By image, so that none is on both sides, and alike for every seed, so that runs can be compared.
@@ -90,8 +98,20 @@ def _pool(files: Sequence[Path], skeleton: Skeleton | None, images: Path | None)
             raise UserError(
                 f"{file}: has no labelled point of the skeleton. Give labels to train or score on."
             )
-    instances = [x for part in parts for x in part.instances]
-    return Labels(parts[0].skeleton, instances, [photo for part in parts for photo in part.photos])
+    photos = _told_apart(list(dict.fromkeys(photo for part in parts for photo in part.photos)))
+    instances = [x._replace(photo=photos[x.photo]) for part in parts for x in part.instances]
+    return Labels(parts[0].skeleton, instances, list(photos.values()))
+
+
+def _told_apart(photos: Sequence[Photo]) -> dict[Photo, Photo]:
+    """Results name an image by its id or its name, which two files may each have given to another image."""
+    ids_clash, names_clash = (len({getattr(x, key) for x in photos}) < len(photos) for key in ("id", "name"))
+    return {
+        x: dataclasses.replace(
+            x, id=number if ids_clash else x.id, name=x.path.as_posix() if names_clash else x.name
+        )
+        for number, x in enumerate(photos, 1)
+    }
 
 
 def _of_photos(labels: Labels, photos: set[Photo]) -> Labels:

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from jvo.errors import UserError
-from jvo.tasks.keypoints import GarmentsConfig, KeypointsConfig, format_csv, read_labels
+from jvo.tasks.keypoints import GarmentsConfig, KeypointsConfig, format_csv, read_labels, score
 from jvo.tasks.keypoints.garments import draw_garments
 from jvo.tasks.keypoints.labels import Photo
 from jvo.tasks.keypoints.skeleton import fashionai, from_bytes, make_skeleton, to_bytes
@@ -181,3 +181,40 @@ def test_grey_and_transparent_images(tmp_path):
     for image, expected in [(grey, grey), (clear, over_white)]:
         image.save(path := tmp_path / "image.png")
         np.testing.assert_allclose(Photo(path, "", 1).read(), expected.convert("RGB"), atol=1)
+
+
+def test_an_image_is_the_same_however_its_folder_is_spelled(garments, tmp_path, monkeypatch):
+    monkeypatch.chdir(garments / "Images")
+    (tmp_path / "link").symlink_to(garments)
+    truth = read_labels("../Annotations/val.csv")
+    for images in ("..", tmp_path / "link"):
+        again = read_labels(garments / "Annotations/val.csv", images=images)
+        assert score(truth, again.instances)["normalised_error"] == 0
+    copied = read_labels(shutil.copytree(garments, tmp_path / "copy") / "Annotations/val.csv")
+    with pytest.raises(UserError, match="no prediction is of a labelled image"):
+        score(truth, copied.instances)
+
+
+def test_a_file_of_boxes_alone_keeps_the_categories_that_the_skeleton_has(garments, tmp_path):
+    box = {"image_id": 9, "bbox": [1, 2, 30, 40]}
+    document = {
+        "images": [{"id": 9, "file_name": DRAWN.photos[0].name}],
+        "categories": [{"id": 1, "name": "Dress"}, {"id": 7, "name": "cat"}],
+        "annotations": [box | {"category_id": 7}, box | {"category_id": 1}],
+    }
+    (tmp_path / "boxes.json").write_text(json.dumps(document))
+    skeleton, (dress,), _ = read_labels(tmp_path / "boxes.json", fashionai(), garments)
+    assert skeleton.categories[dress.category][:2] == ("dress", 1) and not dress.labelled
+    assert len({category.id for category in skeleton.categories}) == 5
+    np.testing.assert_array_equal(dress.box, [0.5, 1.5, 30.5, 41.5])
+
+
+def test_pooled_images_keep_distinct_ids_and_names(garments, tmp_path):
+    roots = garments, shutil.copytree(garments, tmp_path / "copy")
+    val = load_splits(KeypointsConfig(root=roots))["val"]
+    assert len({x.photo.id for x in val.instances}) == len({x.photo.name for x in val.instances}) == 10
+
+
+def test_held_out_images_that_are_trained_on_are_pointed_out(garments, capsys):
+    load_splits(KeypointsConfig(root=garments, val=garments / "Annotations/train.json"))
+    assert "10 of the held-out images are trained on too" in capsys.readouterr().err

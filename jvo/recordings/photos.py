@@ -1,0 +1,54 @@
+"""Single pictures, as the tasks with labelled images find and read them."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import UInt8
+
+from jvo.errors import UserError
+from jvo.recordings.folders import in_numeric_order
+from jvo.recordings.images import IMAGE_SUFFIXES, decode_image, read_image_file
+from jvo.recordings.pixels import to_bytes, white_level
+
+_MAX_FILES = 2_000_000
+
+
+def read_photo(
+    path: Path, *, place: str = "", size: tuple[int, int] | None = None, channels: int = 3
+) -> UInt8[np.ndarray, "height width channels"]:
+    """As a viewer shows it: upright, and with anything transparent over white.
+
+    `place` is the row that names the image, for errors, and `size` the width and height that it states.
+    """
+    origin = f"{place}: {path}" if place else str(path)
+    data = read_image_file(path)
+    stored = decode_image(data, origin)
+    if size and stored.shape[1::-1] != size:  # The labelling tool may have ignored EXIF.
+        stored = decode_image(data, origin, upright=False)
+    if size and stored.shape[1::-1] != size:
+        raise UserError(
+            f"{origin} is {stored.shape[1]}x{stored.shape[0]}, but was labelled at "
+            f"{size[0]}x{size[1]}. Restore the image, or scale its labels."
+        )
+    pixels = to_bytes(stored, channels, white_level(stored))
+    if stored.shape[2] < 4:
+        return pixels
+    opacity = stored[..., 3:] / np.float32(np.iinfo(stored.dtype).max if stored.dtype.kind == "u" else 1)
+    return (255.5 - opacity * (255 - pixels)).astype(np.uint8)
+
+
+def images_in(folder: Path) -> list[Path]:
+    """At any depth, without hidden files and folders."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = in_numeric_order([name for name in folders if not name.startswith(".")])
+        images = [
+            name for name in names if name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
+        ]
+        found += [Path(parent, name) for name in in_numeric_order(images)]
+        if len(found) > _MAX_FILES:
+            raise UserError(f"{folder}: is over the limit of {_MAX_FILES:,} images. Give it in parts.")
+    if not found:
+        raise UserError(f"{folder}: has no images ({', '.join(IMAGE_SUFFIXES)}). Check the path.")
+    return found
