@@ -62,7 +62,7 @@ def measure_depths(
     if frame.depth is not None:
         lag = depth_sweep._replace(over_rows=jnp.zeros_like(depth_sweep.over_rows))  # Both images roll alike.
         shown = lag.redo(rig.intrinsics, lift(rig.intrinsics, pixels, jnp.zeros_like(pixels[0])))
-        depths = _from_depth_image(frame.depth, project(rig.intrinsics, shown)[:2])
+        depths = from_depth_image(frame.depth, project(rig.intrinsics, shown)[:2])
         return depths._replace(inverse=depths.inverse * shown[2])
     return Depths(jnp.zeros_like(pixels[0]), jnp.zeros_like(pixels[0]), jnp.array(False))
 
@@ -76,7 +76,7 @@ def _from_stereo(rig: Rig, right: Array, left: Pyramid, pixels: Pixels, valid: B
     )
 
 
-def _from_depth_image(depth: Float[Array, "height width"], pixels: Pixels) -> Depths:
+def from_depth_image(depth: Float[Array, "height width"], pixels: Pixels) -> Depths:
     around = _DEPTH_REACH * jnp.array([[0, 1, -1, 1, -1], [0, 1, 1, -1, -1]])[..., None]
     x, y = jnp.round(pixels).astype(jnp.int32)[:, None] + around
     readings = depth.at[y, x].get(mode="clip", wrap_negative_indices=False)
