@@ -5,7 +5,7 @@ import html
 import io
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NewType
+from typing import TYPE_CHECKING, Literal, NewType
 
 import numpy as np
 from jaxtyping import UInt8
@@ -72,11 +72,15 @@ def picture(pixels: Picture, caption: str) -> Html:
     return Html(f"<figure>{image}<figcaption>{caption}</figcaption></figure>")
 
 
-def new_figure(width_inches: float = 9.0, height_inches: float = 4.0) -> "Figure":
+def new_figure(
+    width_inches: float = 9.0,
+    height_inches: float = 4.0,
+    layout: Literal["constrained", "none"] = "constrained",
+) -> "Figure":
     """A figure that needs no display and leaves pyplot's global state alone."""
     from matplotlib.figure import Figure
 
-    return Figure(figsize=(width_inches, height_inches), dpi=100, layout="constrained")
+    return Figure(figsize=(width_inches, height_inches), dpi=100, layout=layout)
 
 
 def rasterise(figure: "Figure") -> Picture:
@@ -84,8 +88,10 @@ def rasterise(figure: "Figure") -> Picture:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.text import Text
 
-    axes_ticks = {id(label) for axes in figure.axes for label in axes.get_xticklabels(which="both")}
-    axes_ticks |= {id(label) for axes in figure.axes for label in axes.get_yticklabels(which="both")}
+    scales = [
+        axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis) if axis.get_scale() != "linear"
+    ]
+    axes_ticks = {id(label) for axis in scales for label in axis.get_ticklabels(which="both")}
     for text in figure.findobj(Text):
         if id(text) not in axes_ticks:  # Logarithmic axes write their ticks as formulas.
             text.set_parse_math(False)

@@ -58,9 +58,13 @@ def _curves(rows: Iterable[Mapping[str, Any]]) -> page.Picture:
                 )
     columns, lines = 3, math.ceil(len(series) / 3)
     colours: dict[str, str] = collections.defaultdict(lambda: f"C{len(colours)}")
-    figure = page.new_figure(10, 2.6 * lines)
+    # Fixed margins and few ticks: measuring and drawing labels is nearly all of a report's time.
+    figure = page.new_figure(10, 2.6 * lines, layout="none")
+    figure.subplots_adjust(0.08, 0.12 / lines, 0.98, 1 - 0.12 / lines, wspace=0.35, hspace=0.35)
     for place, (name, by_split) in enumerate(series.items(), 1):
-        axes = figure.add_subplot(lines, columns, place, title=name)
+        axes = figure.add_subplot(lines, columns, place)
+        axes.set_title(name, y=1)
+        axes.locator_params(nbins=3)
         for split, flat in by_split.items():
             points = np.reshape(flat, (-1, 2))
             steps, values = np.array(
@@ -68,7 +72,10 @@ def _curves(rows: Iterable[Mapping[str, Any]]) -> page.Picture:
             ).T
             axes.plot(steps, values, ".-" if len(steps) < 30 else "-", label=split, color=colours[split])
         if by_split:
-            axes.legend()
             low, high = axes.dataLim.intervaly
-            axes.set_yscale("log" if 0 < 20 * low < high and name != "learning_rate" else "linear")
+            if 0 < 20 * low < high and name != "learning_rate":
+                axes.set_yscale("log")
+                axes.minorticks_off()
+    if series["loss"]:
+        figure.axes[0].legend()  # Every split has a loss, and keeps its colour.
     return page.rasterise(figure)

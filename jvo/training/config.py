@@ -87,6 +87,9 @@ class TrainConfig:
 
     stall_seconds: Annotated[float, Interval(gt=0, le=1e6)] = 900.0
 
+    preview_every: Duration | None = None
+    preview_batches: Count = 2
+
     validate: bool = True
     pictures_every: Duration | None = None  # By default, at every evaluation.
     random_data: bool = False
@@ -113,7 +116,11 @@ class Plan:
     checkpoint_every: int
     keep_every: int | None
     pictures_every: int = 1
+    preview_every: int | None = None
     phase_ends: tuple[int, ...] = ()  # The last step of each phase but the final one, which has no end.
+
+    def previews(self, step: int) -> bool:
+        return self.preview_every is not None and (step == 1 or step % self.preview_every == 0)
 
     def phase_of(self, step: int) -> int:
         """The place of the phase that makes update number `step`, counting updates from 1."""
@@ -133,5 +140,6 @@ def make_plan(config: TrainConfig, train_size: int) -> Plan:
         checkpoint_every=to_steps(config.checkpoint_every, per_epoch),
         keep_every=None if config.keep_every is None else to_steps(config.keep_every, per_epoch),
         pictures_every=to_steps(config.pictures_every or 1, per_epoch),
+        preview_every=None if config.preview_every is None else to_steps(config.preview_every, per_epoch),
         phase_ends=tuple(ends[:-1]),
     )

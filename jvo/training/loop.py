@@ -25,6 +25,7 @@ from jvo.training.devices import is_leader, shard
 from jvo.training.health import DivergedError, Watch, bad_term, write_evidence
 from jvo.training.logs import SilentLogs
 from jvo.training.predictor import Predictor
+from jvo.training.preview import preview
 from jvo.training.progress import (
     Progress,
     after_step,
@@ -132,7 +133,8 @@ class Loop:
     def _needs_state(self, step: int) -> bool:
         plan = self.plan
         intervals = [plan.evaluate_every, plan.checkpoint_every, plan.keep_every or plan.steps, plan.steps]
-        return any(step % interval == 0 for interval in intervals) or any(c.on_step for c in self.callbacks)
+        due = plan.previews(step) or any(step % interval == 0 for interval in intervals)
+        return due or any(callback.on_step for callback in self.callbacks)
 
     def _record(
         self, output: StepOutput, waited_seconds: float, evidence: dict[str, Any]
@@ -163,6 +165,8 @@ class Loop:
         for callback in self.callbacks:
             if callback.on_step and is_leader():
                 callback.on_step(StepEvent(step, scalars, batch, self.current_predictor()))
+        if self.plan.previews(step):
+            preview(self.current_predictor(), batch, self.logs)
         due = step % self.plan.evaluate_every == 0 or step == self.plan.steps
         self.progress = dataclasses.replace(self.progress, evaluation_due=due)
         if self._stop_signal or wants_checkpoint(self.progress, config, self.plan):

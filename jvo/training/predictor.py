@@ -59,6 +59,13 @@ class Predictor:
 
     def evaluate(self, split: str = "val") -> Results:
         """The means of the loss and its terms, and whatever the task's `evaluate` adds."""
+        means = self.mean_terms(split)
+        own = self.task.evaluate(self, split) if self.task.evaluate else Results()
+        baselines = {name: _floats(scores) for name, scores in own.baselines.items()}
+        return dataclasses.replace(own, metrics=_floats({**means, **own.metrics}), baselines=baselines)
+
+    def mean_terms(self, split: str, limit: int | None = None) -> dict[str, float]:
+        """The loss and its terms over a split, or over its first `limit` examples."""
         loss = self.task.loss
 
         def terms(*arguments: Any) -> dict[str, Array]:
@@ -67,16 +74,13 @@ class Predictor:
                 name: jnp.broadcast_to(x, losses.shape) for name, x in {**aux.terms, "loss": losses}.items()
             }
 
-        means = {name: x.mean(dtype=np.float64) for name, x in self._map(split, "loss", terms).items()}
-        own = self.task.evaluate(self, split) if self.task.evaluate else Results()
-        metrics = {"loss": means["loss"], **means, **own.metrics}
-        baselines = {name: _floats(scores) for name, scores in own.baselines.items()}
-        return dataclasses.replace(own, metrics=_floats(metrics), baselines=baselines)
+        means = {name: x.mean(dtype=np.float64) for name, x in self._map(split, "loss", terms, limit).items()}
+        return _floats({"loss": means["loss"], **means})
 
-    def _map(self, split: str, name: Any, fn: Callable[..., Any]) -> Any:
+    def _map(self, split: str, name: Any, fn: Callable[..., Any], limit: int | None = None) -> Any:
         if split not in (sizes := self.task.splits()):
             raise UserError(f"the task has no split '{split}'. {suggest(split, sizes)}")
-        train, size = self.config.train, sizes[split]
+        train, size = self.config.train, min(sizes[split], limit or sizes[split])
         batch_size = self.mesh.size * math.ceil(train.batch_size / train.accumulate / self.mesh.size)
         cursor = Cursor(self.config.seed, batch_size, host=jax.process_index(), hosts=jax.process_count())
         if name not in self._compiled:

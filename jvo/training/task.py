@@ -121,3 +121,5 @@ class Task(NamedTuple):
     # The `task` section of the run's config.yaml, as a dataclass or a dict.
     config: Any = None
     phase_options: tuple[str, ...] = ()  # The names that its loss looks for in `context.phase.options`.
+    # Pictures of one NumPy batch by caption, for `train.preview_every`. Only process 0 calls it.
+    illustrate: Callable[["Predictor", Batch], Mapping[str, Picture]] | None = None

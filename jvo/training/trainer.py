@@ -127,7 +127,9 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
     """The state at `step`, on the host: from its checkpoint, or else from another run or from the seed."""
     key, batch = jax.random.fold_in(jax.random.key(config.seed), 2**31 - 1), _sample_batch(task, config)
     init = jax.jit(
-        lambda key, batch: dict(zip(("params", "model_state"), task.init(key, batch), strict=True))
+        lambda key, batch: dict(zip(("params", "model_state"), task.init(key, batch), strict=True)),
+        # It runs once, and at its usual level LLVM spends seconds on the random draw of each kernel.
+        compiler_options={"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None,
     )
     weights = init.eval_shape(key, batch)
     recipe = _make_recipe(task, config, plan, list(leaves_by_path(weights["params"])))

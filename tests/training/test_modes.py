@@ -8,9 +8,9 @@ import pytest
 from tensorboardX import SummaryWriter
 
 from jvo.data import Cursor
-from jvo.training import RunConfig, TrainConfig, train
+from jvo.training import RunConfig, TrainConfig, load_predictor, train
 from jvo.training.modes import with_modes
-from tests.training.toy import ToyConfig, make_task
+from tests.training.toy import ToyConfig, examples, make_task
 
 
 def test_a_run_without_validation_has_training_rows_only(runs):
@@ -64,3 +64,24 @@ def test_without_jit_the_loss_runs_as_python_at_every_step(tmp_path):
     task = make_task(ToyConfig(batch_norm=False))
     (traced, expected), (called, loss) = run("compiled", True), run("eager", False)
     assert (traced, called) == (1, 2) and loss == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_preview_scores_the_start_of_val_and_shows_a_batch_of_each_split(tmp_path, monkeypatch):
+    def illustrate(predictor, batch):
+        return {"first index": np.full((1, 1, 3), batch["index"][0], np.uint8)}
+
+    shown, task = [], make_task(ToyConfig())._replace(illustrate=illustrate, evaluate=None)
+    monkeypatch.setattr(
+        SummaryWriter,
+        "add_image",
+        lambda self, tag, pixels, step, **_: shown.append((step, tag, pixels.max())),
+    )
+    config = RunConfig(out=tmp_path, train=TrainConfig(steps=3, batch_size=4, preview_every=3))
+    train(task, config)
+    assert shown == [  # Training takes every seventh of 40 examples.
+        *[(1, "train/first_index", 0), (1, "preview/first_index", 0)],
+        *[(3, "train/first_index", 8 * 7 % 40), (3, "preview/first_index", 0)],
+    ]
+    rows = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
+    errors = (load_predictor(task, config)(val := examples("val")) - val["y"]) ** 2
+    assert [row["loss"] for row in rows if row["split"] == "preview"][1] == pytest.approx(errors[:8].mean())
