@@ -22,7 +22,8 @@ CALLS = 9
 
 
 def compiled_prediction(config: str, predictor: str, length: int, batch_size: int) -> Callable[[], object]:
-    task, _ = load_experiment(config, [f"task.model.predictor={predictor}", f"task.length={length}"])
+    tied = [] if predictor == "tree" else ["task.model.untied_layers=false"]
+    task, _ = load_experiment(config, [f"task.model.predictor={predictor}", f"task.length={length}", *tied])
     size, key, rng = task.config["image_size"], jax.random.key(0), np.random.default_rng(0)
     channels = 3 if task.config["maze"]["view"] == "around" else 1
     batch = {

@@ -1,6 +1,7 @@
 """The task's keys. docs/prediction.md describes each."""
 
 import dataclasses
+import json
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,6 +12,7 @@ from jvo.errors import UserError
 
 MAX_LEVELS = 12
 DEFAULT_LENGTH = 15
+_TREE_KEYS = ("levels", "binding", "merge", "untied_layers", "learned_pruning")
 Length = Annotated[int, Interval(ge=3, lt=2**MAX_LEVELS)]
 Width = Annotated[int, Interval(ge=1, le=8192)]
 Draws = Annotated[int, Interval(ge=1, le=10_000)]
@@ -50,10 +52,12 @@ class ModelConfig:
     learned_pruning: bool = False  # Adaptive binding has no other kind.
 
     def __post_init__(self) -> None:
-        if self.predictor != "tree" and (self.adaptive or self.learned_pruning or not self.lstm_layers):
+        for_tree = [name for name in _TREE_KEYS if getattr(self, name) != getattr(ModelConfig, name)]
+        if self.predictor != "tree" and (for_tree := for_tree + ["lstm_layers"] * (not self.lstm_layers)):
+            name = for_tree[0]
             raise UserError(
-                "task.model: adaptive binding, learned pruning and `lstm_layers: 0` are for the tree. "
-                "Remove them, or set task.model.predictor=tree."
+                f"task.model.{name}: {json.dumps(getattr(self, name))} is for the tree. Set it to "
+                f"{json.dumps(getattr(ModelConfig, name))}, or set task.model.predictor=tree."
             )
         if self.adaptive and self.output != "gaussian":
             raise UserError("task.model: adaptive binding needs `output: gaussian`. Change one of them.")

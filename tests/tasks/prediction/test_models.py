@@ -198,7 +198,11 @@ def test_options_add_or_remove_the_weights_they_name():
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"model": {"predictor": "sequential", "binding": "adaptive"}}, "are for the tree"),
+        (
+            {"model": {"predictor": "sequential", "binding": "adaptive"}},
+            "binding: .adaptive. is for the tree",
+        ),
+        ({"model": {"predictor": "foresight", "untied_layers": True}}, "Set it to false"),
         ({"model": {"binding": "adaptive", "output": "logistic_mixture"}}, "needs `output: gaussian`"),
         ({"mode": "state", "model": {"pixel_copy": "blend"}}, "need task.mode=image"),
         ({"planning": {"planner": "hierarchical", "cost": "image"}}, "hierarchical planning needs"),
