@@ -22,7 +22,9 @@ _BUILT_IN = {
     "pairs": "jvo.tasks.pairs:make_task",
     "sequences": "jvo.tasks.sequences:make_task",
     "keypoints": "jvo.tasks.keypoints:make_task",
+    "matches": "jvo.tasks.matches:make_task",
     "prediction": "jvo.tasks.prediction:make_task",
+    "watershed": "jvo.tasks.watershed:make_task",
 }
 
 

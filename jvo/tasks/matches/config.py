@@ -1,0 +1,27 @@
+"""The keys under `task` for matches. docs/learned-matches.md describes each."""
+
+import dataclasses
+from typing import Annotated
+
+from annotated_types import Interval
+
+from jvo.config import Index, Share
+
+_Windows = Annotated[int, Interval(ge=1, le=1_000_000)]
+_Side = Annotated[int, Interval(ge=64, le=1024)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MatchesConfig:
+    train_windows: _Windows = 1000
+    val_windows: _Windows = 150
+    scene_seed: Index = 0  # Apart from the run's seed, so that runs can be compared on the same scenes.
+    size: tuple[_Side, _Side] = (224, 168)  # Width and height.
+    frames: Annotated[int, Interval(ge=2, le=10)] = 4
+    points: Annotated[int, Interval(ge=16, le=128)] = 128
+    blurred: Share = 0.5
+    flickering: Share = 0.5
+    moving_objects: Share = 0.3
+    width: Annotated[int, Interval(ge=1, le=256)] = 32
+    iterations: Annotated[int, Interval(ge=1, le=20)] = 3
+    cache_mib: Index = 1024

@@ -1,0 +1,63 @@
+"""The pose error that the tracker's bundle adjustment is left with, given the network's matches."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jvo.geometry.rigid import full_precision, invert, to_step
+from jvo.tracking import bundle, learned
+from jvo.tracking.matching import Matches
+from jvo.tracking.numerics import isotropic, whitening2
+from jvo.tracking.projection import lift
+from jvo.training.task import Batch
+
+_FLOOR_PIXELS = 0.03  # A frame that is nearly exact by luck must not rule the logarithm.
+
+
+def adjusted_poses(weights: learned.Weights, window: Batch, iterations: int) -> Float[Array, "later 4 4"]:
+    """`T_first_camera` for each later frame of one window. It reads no ground truth."""
+    matches = jax.vmap(functools.partial(learned.correct, weights))(window["evidence"], window["matches"])
+    corners, noise = window["corners"], window["noise"]
+    frames, count = len(noise) + 1, corners.shape[1]
+
+    # As in a keyframe of the tracker: a corner has the frame's noise, and a match its own covariance too.
+    def whiten(own: Matches, noise: Array) -> Array:
+        return whitening2(own.covariance + isotropic(noise[None] ** 2)) * own.valid
+
+    first = isotropic((window["depth_weight"] > 0) / noise.min())
+    in_pixels = jnp.concatenate([first[None], jax.vmap(whiten)(matches, noise)]).transpose(1, 2, 0, 3)
+    later = jnp.pad(matches.pixels, ((0, 0), (0, 1), (0, 0)))
+    identities = jnp.tile(jnp.eye(4), (frames, 1, 1))
+    problem = bundle.Problem(
+        intrinsics=window["intrinsics"],
+        observations=jnp.concatenate([corners[None], later]).swapaxes(0, 1),
+        whitening=jnp.pad(in_pixels, ((0, 1), (0, 1), (0, 0), (0, 0)))
+        .at[2, 2, 0]
+        .set(window["depth_weight"]),
+        T_window_anchor=jnp.broadcast_to(jnp.eye(4)[..., None], (4, 4, count)),
+        links=bundle.Links(jnp.zeros(frames, int), identities, jnp.zeros((frames, 6, 6))),
+        free=jnp.arange(frames) > 0,
+        typical_inverse_depth=window["typical_inverse_depth"],
+    )
+    x, y, _, inverse_depths = lift(window["intrinsics"], corners[:2], corners[2])
+    start = bundle.Solution(
+        jnp.concatenate([identities[:1], window["T_first_fitted"]]), jnp.stack([x, y, inverse_depths])
+    )
+    return bundle.adjust(problem, start, iterations=iterations).solution.T_window_keyframe[1:]
+
+
+@full_precision
+def pose_loss(
+    weights: learned.Weights, window: Batch, iterations: int
+) -> tuple[Float[Array, ""], dict[str, Float[Array, ""]]]:
+    """The mean logarithm of each frame's error, in pixels at the scene's typical depth.
+
+    A tenth less error then counts alike in sharp and blurred scenes, and no lost frame rules a batch.
+    """
+    error = to_step(invert(window["T_first_camera"]) @ adjusted_poses(weights, window, iterations))
+    shift, turn = (error[:, :3] ** 2).sum(1), (error[:, 3:] ** 2).sum(1)
+    squared_pixels = window["intrinsics"][0] ** 2 * (shift * window["typical_inverse_depth"] ** 2 + turn)
+    terms = {"translation_mae": jnp.abs(error[:, :3]).sum(1).mean(), "rotation_mae": jnp.sqrt(turn).mean()}
+    return jnp.log(squared_pixels + _FLOOR_PIXELS**2).mean() / 2, terms

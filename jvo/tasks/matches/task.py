@@ -1,0 +1,78 @@
+"""Joins the rendered windows, the network and the solver into the trainer's record."""
+
+import dataclasses
+import math
+import time
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jvo.config import build, to_plain
+from jvo.errors import UserError
+from jvo.tasks.matches.config import MatchesConfig
+from jvo.tasks.matches.data import Windows
+from jvo.tasks.matches.losses import adjusted_poses, pose_loss
+from jvo.tasks.matches.weights import FORMAT_KEY, checked
+from jvo.tracking import learned, results
+from jvo.tracking.run import choose_mode, track_recording
+from jvo.training.predictor import Predictor
+from jvo.training.task import Aux, Batch, Context, ModelState, Outputs, Params, Request, Results, Task
+
+
+def make_task(config: MatchesConfig) -> Task:
+    config = build(MatchesConfig, to_plain(config), key="task")
+    windows = Windows(config)
+
+    def init(key: Array, _: Batch) -> tuple[Params, ModelState]:
+        shapes, gains = learned.weight_shapes(config.width), (1, 1, 0.1)  # It starts near the plain matcher.
+        params = {
+            name: gain * jax.random.normal(own, shape) / math.sqrt(shape[1])
+            for (name, shape), gain, own in zip(shapes.items(), gains, jax.random.split(key, 3), strict=True)
+        }
+        return params, {FORMAT_KEY: jnp.array(learned.FORMAT_VERSION, jnp.uint8)}
+
+    def loss(params: Params, state: ModelState, batch: Batch, _: Context) -> tuple[Float[Array, " b"], Aux]:
+        losses, terms = jax.vmap(lambda window: pose_loss(params, window, config.iterations))(batch)
+        return losses, Aux(state, terms)
+
+    def predict(params: Params, state: ModelState, batch: Batch, key: Array) -> Outputs:
+        return {"T_first_camera": jax.vmap(lambda x: adjusted_poses(params, x, config.iterations))(batch)}
+
+    return Task(
+        init=init,
+        loss=loss,
+        predict=predict,
+        splits=windows.sizes,
+        dataset=windows.dataset,
+        evaluate=_evaluate,
+        predict_files=_predict_files,
+        free_keys=("cache_mib",),
+        config={"name": "matches", **to_plain(config)},
+    )
+
+
+def _evaluate(predictor: Predictor, split: str) -> Results:
+    """The baseline is the same solver on the matches as they come, which weights of zero leave alone."""
+    zeros, task = jax.tree.map(lambda x: 0 * x, predictor.params), predictor.task._replace(evaluate=None)
+    plain = dataclasses.replace(predictor, task=task, params=zeros).evaluate(split)
+    return Results(baselines={"plain_matches": plain.metrics})
+
+
+def _predict_files(predictor: Predictor, request: Request) -> list[Path]:
+    if request.show or request.live:
+        raise UserError(
+            "this run weighs a tracker's matches. To watch it, use jvo track --weights RUN --show."
+        )
+    weights, written = checked(*predictor.local_weights(), predictor.config.out), []
+    for path, folder in zip(request.inputs, request.folders(), strict=True):
+        began, recording = time.perf_counter(), request.open_recording(path)
+        mode = choose_mode(recording, None)
+        summary = track_recording(
+            recording, mode, folder, mask=None, watch=lambda *_: None, began=began, weights=weights
+        )
+        if summary["interrupted"]:
+            raise KeyboardInterrupt
+        written += [folder / name for name in results.FILES]
+    return written
