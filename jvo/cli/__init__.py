@@ -24,6 +24,7 @@ COMMANDS = {
     "info": "Describe a recording, a trajectory, a run or the devices.",
     "convert": "Rewrite a trajectory in another format or frame.",
     "import": "Turn PyTorch weights into a run.",
+    "export": "Write a run's model for serving without jvo.",
     "generate": "Render a data set of frame pairs, or draw one of garments.",
     "maze": "Write walks through a maze as a data set for video prediction.",
     "sweep": "Search over config keys, and rank the runs.",

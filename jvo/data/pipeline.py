@@ -32,7 +32,7 @@ def batches(
     `load(index, rng)` runs on several threads. Its `rng` depends on the seed and the place in the stream
     alone, so the stream is the same for any number of threads, hosts or interruptions.
     """
-    tf = _tensorflow()
+    tf = import_tensorflow()
     leaves, structure = jax.tree.flatten(load(0, np.random.default_rng(0)))
 
     def load_batch(indices: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
@@ -73,7 +73,7 @@ def as_numpy(dataset: Iterable[Example]) -> Generator[Example]:
 
 
 @functools.cache
-def _tensorflow() -> ModuleType:
+def import_tensorflow() -> ModuleType:
     # At the level that JAX sets on import, TensorFlow reports a missing GPU as an error.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
@@ -81,7 +81,7 @@ def _tensorflow() -> ModuleType:
     try:
         import tensorflow as tf
     except ImportError as error:
-        raise UserError(f"training input needs TensorFlow ({error}). Run: pip install tensorflow") from error
+        raise UserError(f"this needs TensorFlow ({error}). Run: pip install tensorflow") from error
     # A notebook may have started TensorFlow already, and then its devices are fixed.
     with contextlib.suppress(RuntimeError):
         tf.config.set_visible_devices([], "GPU")  # It would take the memory that JAX needs.

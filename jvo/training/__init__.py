@@ -7,10 +7,11 @@ from jvo.lazy import lazy_exports
 if TYPE_CHECKING:
     from jvo.training.callbacks import Callback, EvaluationEvent, StepEvent
     from jvo.training.config import OptimizerConfig, PhaseConfig, RunConfig, TrainConfig
+    from jvo.training.export import export_model
     from jvo.training.health import DivergedError
     from jvo.training.importing import import_run
     from jvo.training.predictor import Predictor
-    from jvo.training.task import Aux, Context, Phase, Request, Results, Task
+    from jvo.training.task import Aux, Context, Input, Phase, Request, Results, Serving, Task
     from jvo.training.trainer import load_predictor, train
     from jvo.training.worker import StallError
 
@@ -20,6 +21,7 @@ __all__ = [
     "Context",
     "DivergedError",
     "EvaluationEvent",
+    "Input",
     "OptimizerConfig",
     "Phase",
     "PhaseConfig",
@@ -27,10 +29,12 @@ __all__ = [
     "Request",
     "Results",
     "RunConfig",
+    "Serving",
     "StallError",
     "StepEvent",
     "Task",
     "TrainConfig",
+    "export_model",
     "import_run",
     "load_predictor",
     "train",
@@ -41,9 +45,10 @@ __getattr__ = lazy_exports(
         "callbacks": ["Callback", "EvaluationEvent", "StepEvent"],
         "config": ["OptimizerConfig", "PhaseConfig", "RunConfig", "TrainConfig"],
         "importing": ["import_run"],
+        "export": ["export_model"],
         "health": ["DivergedError"],
         "predictor": ["Predictor"],
-        "task": ["Aux", "Context", "Phase", "Request", "Results", "Task"],
+        "task": ["Aux", "Context", "Input", "Phase", "Request", "Results", "Serving", "Task"],
         "trainer": ["load_predictor", "train"],
         "worker": ["StallError"],
     },

@@ -48,7 +48,7 @@ def write_description(run: Path, config: Mapping[str, Any], *, parameters: int, 
     launch = {
         "command": sys.orig_argv,
         "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "versions": _versions(),
+        "versions": versions(),
         "git": _git_state(),
         "devices": devices,
     }
@@ -131,12 +131,12 @@ def read_json(path: Path) -> dict[str, Any]:
     raise UserError(f"{path}: is damaged, or jvo did not write it. Restore it, or choose another folder.")
 
 
-def _versions() -> dict[str, str]:
-    versions = {"jvo": __version__, "python": platform.python_version()}
+def versions() -> dict[str, str]:
+    found = {"jvo": __version__, "python": platform.python_version()}
     for name in ("jax", "flax", "optax", "orbax-checkpoint", "numpy", "tensorflow"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return versions
+            found[name] = importlib.metadata.version(name)
+    return found
 
 
 def _git_state() -> dict[str, Any] | None:

@@ -96,6 +96,21 @@ class Request(NamedTuple):
         return [self.out / (name if distinct else f"{place}-{name}") for place, name in enumerate(names)]
 
 
+class Input(NamedTuple):
+    shape: tuple[int, ...]  # Of one example.
+    dtype: DTypeLike
+    meaning: str = ""
+
+
+class Serving(NamedTuple):
+    """What an exported model takes and gives. Inputs that it does not read are left out of the export."""
+
+    inputs: Mapping[str, Input]
+    outputs: Mapping[str, str] = types.MappingProxyType({})  # The meaning of each that it may have.
+    names: Mapping[str, Sequence[str]] = types.MappingProxyType({})  # Of classes, landmarks and the like.
+    predict: Callable[[Params, ModelState, Batch, Key[Array, ""]], Outputs] | None = None  # Or the task's.
+
+
 class Task(NamedTuple):
     """`init`, `loss` and `predict` are pure and run on the device. The others run on the host."""
 
@@ -123,3 +138,5 @@ class Task(NamedTuple):
     phase_options: tuple[str, ...] = ()  # The names that its loss looks for in `context.phase.options`.
     # Pictures of one NumPy batch by caption, for `train.preview_every`. Only process 0 calls it.
     illustrate: Callable[["Predictor", Batch], Mapping[str, Picture]] | None = None
+    # For `jvo export`. Without it, the inputs are those of a batch of the task's data.
+    serving: Callable[[ModelState], Serving] | None = None

@@ -11,6 +11,7 @@ from jvo.tasks.keypoints.config import KeypointsConfig, ModelConfig
 from jvo.tasks.keypoints.data import KeypointData
 from jvo.tasks.keypoints.evaluation import evaluate
 from jvo.tasks.keypoints.predict import predict_files
+from jvo.tasks.keypoints.serving import serving
 from jvo.training.console import note
 from jvo.training.task import Batch, ModelState, Params, Task
 
@@ -44,6 +45,7 @@ def make_task(config: KeypointsConfig) -> Task:
         predict_files=predict_files,
         load_pretrained=functools.partial(_load_pretrained, config.model),
         free_keys=("cache_mib", *(f"predict.{key}" for key in ("category", "images", "overlays", "mirror"))),
+        serving=functools.partial(serving, config),
         config={"name": "keypoints", **to_plain(config)},
     )
 

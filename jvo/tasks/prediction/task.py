@@ -14,6 +14,7 @@ from jvo.tasks.prediction.model import build_model, describe_layout
 from jvo.tasks.prediction.planning import check_cost
 from jvo.tasks.prediction.predict import predict_files
 from jvo.tasks.prediction.sampling import predict
+from jvo.tasks.prediction.serving import serving
 from jvo.training.task import Batch, ModelState, Params, Task
 
 
@@ -35,5 +36,6 @@ def make_task(config: PredictionConfig) -> Task:
         evaluate=functools.partial(evaluate, config, data),
         predict_files=functools.partial(predict_files, config),
         free_keys=("samples", "pairing", *flatten({"planning": to_plain(config.planning)})),
+        serving=functools.partial(serving, config),
         config={"name": "prediction", **to_plain(config)},
     )
