@@ -3,8 +3,8 @@
 #   jvo track RECORDING --weights runs/matches --out result/
 task: {name: matches}
 train:
-  steps: 2000
+  steps: 1000
   batch_size: 8
   log_every: 100
-  evaluate_every: 500
+  evaluate_every: 250
   optimizer: {learning_rate: 5e-3, warmup: 30, schedule: cosine, clip_norm: 1, weight_decay: 0.05}

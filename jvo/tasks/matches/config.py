@@ -13,8 +13,8 @@ _Side = Annotated[int, Interval(ge=64, le=1024)]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MatchesConfig:
-    train_windows: _Windows = 1000
-    val_windows: _Windows = 150
+    train_windows: _Windows = 600
+    val_windows: _Windows = 96
     scene_seed: Index = 0  # Apart from the run's seed, so that runs can be compared on the same scenes.
     size: tuple[_Side, _Side] = (224, 168)  # Width and height.
     frames: Annotated[int, Interval(ge=2, le=10)] = 4
