@@ -27,6 +27,7 @@ COMMANDS = {
     "export": "Write a run's model for serving without jvo.",
     "generate": "Render a data set of frame pairs, or draw one of garments.",
     "maze": "Write walks through a maze as a data set for video prediction.",
+    "prepare": "Store a config's pairs or sequences as a TFDS data set.",
     "sweep": "Search over config keys, and rank the runs.",
 }
 

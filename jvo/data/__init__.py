@@ -8,8 +8,15 @@ if TYPE_CHECKING:
     from jvo.data.cursor import Cursor
     from jvo.data.pipeline import batches
     from jvo.data.stream import shuffled_stream
+    from jvo.data.tfds_reading import TfdsConfig
 
-__all__ = ["Cursor", "batches", "shuffled_stream"]
+__all__ = ["Cursor", "TfdsConfig", "batches", "shuffled_stream"]
 __getattr__ = lazy_exports(
-    __name__, {"cursor": ["Cursor"], "pipeline": ["batches"], "stream": ["shuffled_stream"]}
+    __name__,
+    {
+        "cursor": ["Cursor"],
+        "pipeline": ["batches"],
+        "stream": ["shuffled_stream"],
+        "tfds_reading": ["TfdsConfig"],
+    },
 )

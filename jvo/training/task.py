@@ -17,6 +17,7 @@ from jvo.data.cursor import Cursor
 from jvo.report.page import Picture
 
 if TYPE_CHECKING:
+    from jvo.data.tfds_reading import TfdsConfig
     from jvo.recordings import Recording
     from jvo.recordings.live import LiveSource
     from jvo.training.predictor import Predictor
@@ -140,3 +141,5 @@ class Task(NamedTuple):
     illustrate: Callable[["Predictor", Batch], Mapping[str, Picture]] | None = None
     # For `jvo export`. Without it, the inputs are those of a batch of the task's data.
     serving: Callable[[ModelState], Serving] | None = None
+    # What `jvo prepare` does: it stores the task's data as a TFDS data set, and returns that one's folder.
+    store_tfds: Callable[["TfdsConfig"], str] | None = None

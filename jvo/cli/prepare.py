@@ -1,0 +1,26 @@
+"""`jvo prepare`."""
+
+import argparse
+
+from jvo.cli.run_flags import add_config, add_overrides, experiment_from_flags
+from jvo.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+    add_overrides(parser)
+    parser.add_argument(
+        "--name", required=True, help="to give as task.tfds.name, such as rooms or rooms:2.0.0"
+    )
+    parser.add_argument("--data-dir", metavar="DIR", help="a folder or a bucket (default: TFDS's own)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from jvo.config import build
+    from jvo.data.tfds_reading import TfdsConfig
+
+    target = build(TfdsConfig, {"name": arguments.name, "data_dir": arguments.data_dir})
+    task, _ = experiment_from_flags(arguments)
+    if task.store_tfds is None:
+        raise UserError("this task has no TFDS builder. Give a config of the pairs or the sequences task.")
+    print(task.store_tfds(target))
