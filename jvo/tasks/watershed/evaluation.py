@@ -1,0 +1,124 @@
+"""Scores a split as `jvo predict` would treat its pages, beside the baseline."""
+
+import functools
+from collections.abc import Mapping, Sequence
+
+import jax
+import numpy as np
+
+from jvo.report import page
+from jvo.report.training import score_rows
+from jvo.tasks.watershed import baseline, exports, metrics, network, pictures, targets, views
+from jvo.tasks.watershed.config import WatershedConfig
+from jvo.tasks.watershed.data import WatershedData
+from jvo.tasks.watershed.decoding import Pixels, decode
+from jvo.tasks.watershed.detection import detect_scaled, detected_classes, on_page
+from jvo.tasks.watershed.pages import Detections, Objects, Page, Scene
+from jvo.training.predictor import Predictor
+from jvo.training.task import Batch, Results
+
+_CLASSES_IN_METRICS = 24  # Each metric is a curve in the report. `jvo test --out` has all classes.
+_predict_targets = jax.jit(network.predict_targets, static_argnums=0)
+
+
+class Evaluator:
+    def __init__(self, data: WatershedData) -> None:
+        self._data, self._config = data, data.config
+        self._baseline = functools.cache(self._score_components)
+
+    def evaluate(self, predictor: Predictor, split: str) -> Results:
+        config, groups = self._config, self._data.splits[split]
+        network.check_classes(predictor.local_weights()[1], self._data.classes)
+        scale = views.detection_scale(config)
+        found = [
+            detections
+            for group in groups
+            for detections in detect_scaled(predictor, config, self._data.image(group, scale), group[0].size)
+        ]
+        scores, pages, classes = self._score(split, found), self._pages(split), self._classes
+        summary, baselines = scores.summary(), {"components": self._baseline(split)}
+        if 1 < len(scored := np.flatnonzero(scores.truths)) <= _CLASSES_IN_METRICS:
+            summary |= {f"ap50/{exports.words(classes)[kind]}": scores.ap[kind, 0] for kind in scored}
+        batch = jax.tree.map(lambda x: x[None], self._data.example(groups[0], None))
+        shown = self.illustrate(predictor, batch) | {
+            "The first page: truths in blue, detections in orange": pictures.overlay(
+                pages[0].read(config.channels), found[0], pages[0].objects.boxes
+            )
+        }
+
+        def files() -> Mapping[str, str]:
+            tables = [score_rows(summary, baselines), exports.class_table(classes, scores)]
+            blocks = [page.table(header, rows) for header, *rows in tables]
+            blocks += [page.picture(pixels, caption) for caption, pixels in shown.items()]
+            detected = [
+                exports.Detected(x.id, f"{x.id}.png" if callable(x.source) else x.source.name, x.size, own)
+                for x, own in zip(pages, found, strict=True)
+            ]
+            return {
+                **exports.detection_files(classes, detected),
+                **exports.ap_files(classes, scores),
+                "report.html": page.page(f"Split {split}", blocks),
+            }
+
+        return Results(summary, baselines, shown, files)
+
+    def illustrate(self, predictor: Predictor, batch: Batch) -> dict[str, page.Picture]:
+        """The stitched picture of a batch's first example."""
+        example = jax.tree.map(lambda x: np.asarray(x[0]), batch)
+        image = example["image"]
+        predicted = _predict_targets(self._config, *predictor.local_weights(), image[None])
+        predicted = jax.tree.map(lambda x: np.asarray(x)[0], predicted)
+        found = detect_scaled(predictor, self._config, image, image.shape[1::-1])
+        picture = pictures.stitched(self._config, example, predicted, found, f"step {predictor.step}")
+        return {"Targets beside predictions": picture}
+
+    def ceiling(self, split: str) -> metrics.Scores:
+        """The scores of decoding the true maps: what markers, their overlaps and the scale allow."""
+        config, found = self._config, []
+        for group in self._data.splits[split]:
+            image, objects = self._data.scene(group, views.detection_scale(config))
+            for member in range(config.members):
+                pixels = true_pixels(config, Scene(image, objects.pick(objects.member == member)))
+                found.append(on_page(decode(pixels, config.predict), image.shape[1::-1], group[0].size))
+        return self._score(split, found)
+
+    @property
+    def _classes(self) -> tuple[str, ...]:
+        return detected_classes(self._config, self._data.classes)
+
+    def _pages(self, split: str) -> list[Page]:
+        return [member for group in self._data.splits[split] for member in group]
+
+    def _truths(self, split: str) -> list[Objects]:
+        count = len(self._classes)
+        return [x.objects._replace(classes=x.objects.classes.clip(1, count)) for x in self._pages(split)]
+
+    def _score(self, split: str, found: Sequence[Detections]) -> metrics.Scores:
+        return metrics.score(self._truths(split), found, len(self._classes), self._config.eleven_point_ap)
+
+    def _score_components(self, split: str) -> dict[str, float]:
+        sizes = baseline.mean_sizes(self._truths("train"), len(self._classes))
+        found = [baseline.find_components(x.read(1), sizes) for x in self._pages(split)]
+        return self._score(split, found).summary()
+
+
+def true_pixels(config: WatershedConfig, scene: Scene) -> Pixels:
+    """What a network that matched every target would give."""
+    assigns, size = config.assigns.by_term, scene.image.shape[1::-1]
+    maps = {
+        term: targets.make_targets(assigns[term], scene.objects, size, config.levels)[0]["target"]
+        for term in ("energy", "classes", "boxes")
+        if term in assigns
+    }
+    at = np.nonzero(np.round(maps["energy"]) > config.predict.cutoff)
+    levels = np.round(maps["energy"][at])
+    classes = maps["classes"][at][:, None] if "classes" in maps else np.ones((len(levels), 1), int)
+    sizes = maps["boxes"][at] if "boxes" in maps else np.zeros((len(levels), 0))
+    return Pixels(
+        np.stack(at[::-1], 1),
+        levels,
+        levels / (config.levels - 1),
+        classes.clip(1),
+        1.0 * (classes > 0),
+        sizes,
+    )

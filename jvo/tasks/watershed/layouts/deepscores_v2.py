@@ -1,0 +1,141 @@
+"""DeepScores version 2: one JSON file for a split, with two sets of class names."""
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NotRequired
+
+import numpy as np
+import pydantic
+from annotated_types import Interval, Len
+from typing_extensions import TypedDict  # Pydantic takes the standard one only from Python 3.12.
+
+from jvo.errors import UserError, suggest
+from jvo.files import read_text
+from jvo.tasks.watershed.layouts import listing
+from jvo.tasks.watershed.layouts.listing import Annotation, Listing, child
+
+_LIMIT_BYTES = 2**30
+_Id = Annotated[str, pydantic.BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+_Coordinate = Annotated[float, Interval(ge=-1e7, le=1e7)]
+
+
+class _Category(TypedDict):
+    name: str
+    annotation_set: str
+    color: NotRequired[int | None]
+
+
+class _Image(TypedDict):
+    id: _Id
+    filename: str
+    width: int
+    height: int
+
+
+class _Object(TypedDict):
+    a_bbox: Annotated[list[_Coordinate], Len(4, 4)]
+    o_bbox: NotRequired[Annotated[list[_Coordinate], Len(8, 8)] | None]
+    cat_id: list[_Id | None]
+    img_id: _Id
+
+
+class _Document(TypedDict):
+    categories: dict[str, _Category]
+    images: list[_Image]
+    annotations: dict[str, _Object]
+
+
+def read_deepscores_v2(root: Path, annotation_set: str) -> Listing | None:
+    """`root` is one file, or a folder whose files have train, val or test in their names."""
+    files = [root] if root.is_file() else list(listing.by_stem(root, [".json"]).values())
+    if not files or files[0].suffix.lower() != ".json":
+        return None
+    splits: dict[str, list[Annotation]] = {}
+    classes: dict[str, None] = {}
+    for file in files:
+        named = (
+            [split for split in listing.SPLITS if split in file.stem.lower()] if len(files) > 1 else ["train"]
+        )
+        if len(named) != 1:
+            raise UserError(
+                f"{file}: its name does not say train, val or test. Rename it, or give it as task.root."
+            )
+        pages, names = _read_file(file, annotation_set)
+        splits.setdefault(named[0], []).extend(pages)
+        classes |= dict.fromkeys(names)
+    return Listing(splits, list(classes))
+
+
+def _read_file(file: Path, annotation_set: str) -> tuple[list[Annotation], list[str]]:
+    document = _parse(file)
+    categories = document["categories"]
+    if not (chosen := {key: x for key, x in categories.items() if x["annotation_set"] == annotation_set}):
+        sets = dict.fromkeys(x["annotation_set"] for x in categories.values())
+        raise UserError(
+            f"{file}: has no task.annotation_set '{annotation_set}'. {suggest(annotation_set, sets)}"
+        )
+    by_image: dict[str, list[tuple[str, _Category, _Object]]] = {x["id"]: [] for x in document["images"]}
+    if len(by_image) < len(document["images"]):
+        raise UserError(f"{file}: two images have the same id. Give each its own.")
+    for key, row in document["annotations"].items():
+        if unknown := [x for x in row["cat_id"] if x is not None and x not in categories]:
+            raise UserError(
+                f"{file}: object {key}: its class {unknown[0]} is not among the categories. Correct it."
+            )
+        if row["img_id"] not in by_image:
+            raise UserError(
+                f"{file}: object {key}: its img_id {row['img_id']} is not among the images. Correct it."
+            )
+        if own := [x for x in row["cat_id"] if x in chosen]:  # Some symbols have no name in one of the sets.
+            by_image[row["img_id"]].append((key, chosen[own[0]], row))
+    folder = child(file.parent, "images") or file.parent
+    pixel_labels = listing.by_stem(child(file.parent, "segmentation"))
+    pages = [
+        _page(file, folder / x["filename"], x, by_image[x["id"]], pixel_labels) for x in document["images"]
+    ]
+    return pages, [category["name"] for category in chosen.values()]
+
+
+def _page(
+    file: Path,
+    path: Path,
+    image: _Image,
+    objects: Sequence[tuple[str, _Category, _Object]],
+    pixel_labels: Mapping[str, Path],
+) -> Annotation:
+    keys, names = [key for key, _, _ in objects], [category["name"] for _, category, _ in objects]
+    size = listing.image_size(path, file, (image["width"], image["height"]))
+    edges, masks = np.reshape([row["a_bbox"] for *_, row in objects], (-1, 4)) - 0.5, None
+    corners = [row.get("o_bbox") or np.take(row["a_bbox"], [0, 1, 2, 1, 2, 3, 0, 3]) for *_, row in objects]
+    if labels := pixel_labels.get(f"{path.stem}_seg"):
+        values = [category.get("color") or -1 for _, category, _ in objects]
+        masks = functools.partial(listing.masks_from_labels, labels, size, edges, values)
+    return Annotation(
+        id=path.stem,
+        file=file,
+        image=path,
+        size=size,
+        names=names,
+        boxes=edges,
+        place=lambda index: f"{file}: object {keys[index]} ('{names[index][:80]}')",
+        polygons=np.reshape(corners, (-1, 4, 2)) - 0.5,
+        read_masks=masks,
+    )
+
+
+def _parse(file: Path) -> _Document:
+    try:
+        plain: Any = json.loads(read_text(file, limit_bytes=_LIMIT_BYTES))
+        return pydantic.TypeAdapter(_Document).validate_python(plain)
+    except json.JSONDecodeError as error:
+        raise UserError(
+            f"{file}:{error.lineno}: the JSON is broken ({error.msg}). Export it again."
+        ) from error
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        where = " ".join(map(str, problem["loc"])).replace("annotations ", "object ", 1) or "its top level"
+        raise UserError(f"{file}: {where}: {problem['msg']}. Give DeepScores' JSON of version 2.") from error
+    except (RecursionError, ValueError) as error:
+        raise UserError(f"{file}: is nested too deeply, or has a number that is too long.") from error

@@ -1,0 +1,64 @@
+"""TFDS's `voc` and `coco`, and any prepared data set with their features."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jvo.data.tfds_reading import Prepared, TfdsConfig
+from jvo.errors import UserError
+from jvo.recordings.images import decode_image
+from jvo.tasks.watershed.layouts.listing import Annotation, Listing
+
+_SPLITS = {"train": "train", "validation": "val", "val": "val", "test": "test"}
+
+
+def read_tfds(source: TfdsConfig) -> Listing:
+    prepared = Prepared(source)
+    features = prepared.features
+    objects = features["objects"] if {"image", "objects"} <= set(features.keys()) else None
+    if not (hasattr(objects, "keys") and {"bbox", "label"} <= set(objects.keys())):  # type: ignore[union-attr]
+        raise UserError(
+            f"{prepared.folder}: has no `image` with `objects` of a `bbox` and a `label`, as voc and coco do."
+        )
+    classes, splits = features["objects"]["label"].names, {}
+    for split in (name for name in prepared.splits if name in _SPLITS):
+        examples = prepared.examples(split, undecoded=["image"])
+        pages = [_annotation(prepared, split, examples, number, classes) for number in range(len(examples))]
+        if any(page.names for page in pages):  # Most test splits keep their labels secret.
+            splits[_SPLITS[split]] = pages
+    if "train" not in splits:
+        raise UserError(f"{prepared.folder}: has no split 'train' with objects. Name another data set.")
+    return Listing(splits, classes)
+
+
+def _annotation(
+    prepared: Prepared, split: str, examples: Sequence[Any], number: int, classes: Sequence[str]
+) -> Annotation:
+    from PIL import Image
+
+    example, origin = examples[number], f"{prepared.folder}: example {number} of '{split}'"
+    try:
+        with Image.open(io.BytesIO(example["image"])) as image:
+            size = image.size
+    except (OSError, Image.DecompressionBombError) as error:
+        raise UserError(f"{origin}: its image cannot be read. Prepare the data set again.") from error
+    objects = example["objects"]
+    # Shares of the image, top first. Rounding undoes their float32.
+    edges = (np.reshape(objects["bbox"], (-1, 4))[:, [1, 0, 3, 2]].astype(float) * np.tile(size, 2)).round(3)
+    if "is_difficult" in objects:  # TFDS keeps VOC's pixels, which count from 1 and include the last.
+        edges[:, :2] = np.maximum(edges[:, :2] - 1, 0)
+    ignored = objects.get("is_difficult", objects.get("is_crowd"))
+    name = example.get("image/filename", f"{split}_{number}")
+    return Annotation(
+        id=Path(name.decode(errors="replace") if isinstance(name, bytes) else name).stem,
+        file=Path(prepared.folder),
+        image=lambda: decode_image(examples[number]["image"], origin, upright=False),
+        size=size,
+        names=[classes[label] for label in objects["label"]],
+        boxes=edges - 0.5,
+        place=lambda index: f"{origin}: object {index + 1}",
+        difficult=None if ignored is None else np.array(ignored, bool),
+    )

@@ -1,0 +1,136 @@
+"""Draws an assign's target and the weight of each pixel in its loss, on the host."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jvo.geometry import boxes
+from jvo.tasks.watershed import markers
+from jvo.tasks.watershed.config import Assign, ClassAssign, EnergyAssign
+from jvo.tasks.watershed.pages import Objects
+
+REG_BACKGROUND = -10.0
+_EXPONENTS = {"linear": 1.0, "root": 0.5, "quadratic": 2.0}
+_GROWTH = np.ones((7, 7), np.uint8)  # 3 pixels in each of 8 directions.
+_HELP = EnergyAssign(marker=None, share=0.8, shape="square")
+
+
+class Drawing(NamedTuple):
+    heights: Float[np.ndarray, "height width"]  # Of the markers, from 0 to 1.
+    owners: Int[np.ndarray, "height width"]  # 0 for the background, else 1 + the object's index.
+
+
+def make_targets(
+    assign: Assign, objects: Objects, size: tuple[int, int], levels: int, centre_on_whole: bool = False
+) -> list[dict[str, np.ndarray]]:
+    """`target` and `weight` at each of the assign's strides, for an image of `size` (width, height)."""
+    if centre_on_whole and assign.marker:
+        objects = objects._replace(boxes=objects.whole)
+    full, results = draw(assign, objects, size), []
+    for stride in assign.strides:
+        coarse_size = (-(-size[0] // stride), -(-size[1] // stride))
+        if stride == 1:
+            drawing = full
+        elif assign.coarse == "redraw":
+            drawing = draw(assign, objects.moved((1 / stride, 1 / stride)), coarse_size)
+        else:
+            x, y = (
+                ((np.arange(n) + 0.5) * side / n).astype(int)
+                for n, side in zip(coarse_size, size, strict=True)
+            )
+            drawing = Drawing(full.heights[y[:, None], x], full.owners[y[:, None], x])
+        target, labels = stamp(assign, drawing, objects, levels)
+        results.append({"target": target, "weight": loss_weights(assign.balance, drawing.owners > 0, labels)})
+    return results
+
+
+def help_map(objects: Objects, size: tuple[int, int]) -> Bool[np.ndarray, "height width"]:
+    return draw(_HELP, objects, size).owners > 0
+
+
+def draw(assign: Assign, objects: Objects, size: tuple[int, int]) -> Drawing:
+    """Every object's marker, with overlaps settled by the assign's rule."""
+    width, height = size
+    heights, owners = np.zeros((height, width), np.float32), np.zeros((height, width), np.int32)
+    extents = boxes.sizes(objects.boxes)
+    sides = np.broadcast_to(assign.marker or np.floor(assign.share * extents + 0.5), extents.shape).astype(
+        int
+    )
+    centres = boxes.centres(objects.boxes)
+    corners = np.floor(centres + 1 - sides / 2).astype(int)
+    drawn = np.flatnonzero((sides >= (1 if assign.marker else 2)).all(-1))
+    ranks = np.append(0, objects.classes if assign.stamp == "classes" else boxes.areas(objects.boxes))
+    for turn, index in enumerate(drawn):
+        (left, top), (columns, rows) = corners[index].tolist(), sides[index].tolist()
+        # Only what lies outside is cut, so the peak stays where it is.
+        x0, y0, x1, y1 = max(left, 0), max(top, 0), min(left + columns, width), min(top + rows, height)
+        if x0 >= x1 or y0 >= y1:
+            continue
+        marker = _marker(assign, objects, index, columns, rows)[y0 - top : y1 - top, x0 - left : x1 - left]
+        window, wins = np.s_[y0:y1, x0:x1], marker > 0
+        if assign.overlap == "max":
+            wins &= (
+                marker > heights[window]
+                if assign.stamp == "energy"
+                else ranks[index + 1] >= ranks[owners[window]]
+            )
+        elif assign.overlap == "nearest" and turn:
+            earlier = centres[drawn[:turn]]
+            # A centre further off than twice the marker's reach is nearer to none of its pixels.
+            rivals = earlier[np.hypot(*(earlier - centres[index]).T) <= np.hypot(columns + 1, rows + 1)]
+            if len(rivals):
+                y, x = np.ogrid[window]
+                own = (x - centres[index, 0]) ** 2 + (y - centres[index, 1]) ** 2
+                for rival_x, rival_y in rivals:
+                    wins &= own < (x - rival_x) ** 2 + (y - rival_y) ** 2
+        np.copyto(heights[window], marker, where=wins)
+        np.copyto(owners[window], index + 1, where=wins)
+    return Drawing(heights, owners)
+
+
+def stamp(
+    assign: Assign, drawing: Drawing, objects: Objects, levels: int
+) -> tuple[np.ndarray, Int[np.ndarray, "height width"]]:
+    """The target, and the labels that `by_class` balances: energy levels, or else classes."""
+    if isinstance(assign, EnergyAssign):
+        energy = (levels - 1) * drawing.heights
+        labels = np.round(energy).astype(np.int32)
+        return np.where(drawing.owners, energy, REG_BACKGROUND) if assign.loss == "reg" else labels, labels
+    labels = np.append(0, objects.classes).astype(np.int32).take(drawing.owners)
+    if isinstance(assign, ClassAssign):
+        labels = labels.clip(0, 1) if assign.resolution == "binary" else labels
+        return labels, labels
+    sizes_hw = np.concatenate([np.zeros((1, 2)), boxes.sizes(objects.boxes)[:, ::-1]], dtype=np.float32)
+    return sizes_hw.take(drawing.owners, axis=0), labels
+
+
+def loss_weights(
+    balance: str, foreground: Bool[np.ndarray, "height width"], labels: Int[np.ndarray, "height width"]
+) -> Float[np.ndarray, "height width"]:
+    """Only their ratios matter: the loss is divided by their sum."""
+    if balance == "none":
+        return np.ones(labels.shape, np.float32)
+    if balance == "mask_bg":
+        return foreground.astype(np.float32)
+    groups = cv2.dilate(foreground.astype(np.uint8), _GROWTH) if balance == "fg_bg_balanced" else labels
+    weights = (groups.size / np.bincount(groups.ravel()).clip(1)).astype(np.float32)
+    if balance == "by_class_no_bg":
+        weights[0] = 0
+    return weights.take(groups)
+
+
+def _marker(assign: Assign, objects: Objects, index: int, width: int, height: int) -> markers.Marker:
+    if assign.shape in ("oval", "square"):
+        marker = (markers.oval if assign.shape == "oval" else markers.square)(width, height)
+    elif assign.shape == "mask":
+        marker = markers.of_mask(width, height, objects.mask_in_view(index))
+    else:
+        box = objects.boxes[index]
+        polygon = (objects.polygons[index] - box[:2]) / boxes.sizes(box) * (width, height) - 0.5
+        marker = markers.hull(width, height, polygon)
+        marker = markers.rounded(marker) if assign.shape == "hull_oval" else marker
+    if isinstance(assign, EnergyAssign) and assign.profile != "linear" and (peak := marker.max()):
+        return peak * (marker / peak) ** _EXPONENTS[assign.profile]
+    return marker
