@@ -34,12 +34,13 @@ def ours(model: str, batch_size: int) -> _Calls:
     from jvo.training.devices import make_mesh
     from jvo.training.optimizer import make_optimizer
     from jvo.training.step import Recipe, TrainState, compile_step, trainable
-    from jvo.tree import num_parameters
+    from jvo.tree import leaves_by_path, num_parameters
 
     jax.config.update("jax_platforms", "cpu")
     task, config = load_experiment("configs/sequences/kitti.yaml", [f"task.model.preset={model}"])
     mesh, schedule = make_mesh(), lambda _: np.float32(config.train.optimizer.learning_rate)
-    optimizer = make_optimizer(config.train.optimizer, schedule, ())
+    shapes = jax.eval_shape(task.init, jax.random.key(0), None)[0]
+    optimizer = make_optimizer(config.train.optimizer, schedule, list(leaves_by_path(shapes)))
 
     def batch(size: int, length: int) -> dict[str, np.ndarray]:
         valid, labels = np.ones((size, length - 1), bool), np.zeros((size, length - 1, 6), np.float32)

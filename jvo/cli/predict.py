@@ -18,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     add_checkpoint(parser, "best", "the weights to use (default: best)")
+    parser.add_argument(
+        "--refine", action="store_true", help="refine a pair model's motions by dense alignment (needs depth)"
+    )
     parser.add_argument("--show", action="store_true", help="draw the path as it grows (the rerun extra)")
     add_recording_flags(parser)
 
@@ -25,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from jvo.recordings.live import LiveSource, is_live
     from jvo.tasks import load_run
+    from jvo.tasks.loading import run_settings
     from jvo.training import Request, devices
 
     overrides = [
@@ -33,6 +37,10 @@ def run(arguments: argparse.Namespace) -> None:
     arguments.inputs = [text for text in arguments.inputs if text not in overrides]
     if not arguments.inputs:
         raise UserError("there is no INPUT. See 'jvo predict --help'.")
+    if arguments.refine:
+        if run_settings(arguments.run).values.get("task", {}).get("name") != "pairs":
+            raise UserError(f"{arguments.run}: is no run of the pair task. Leave --refine out.")
+        overrides.append("task.refine=true")
     predictor = load_run(arguments.run, overrides, checkpoint=arguments.checkpoint)
     if predictor.task.predict_files is None:
         raise UserError(

@@ -6,6 +6,7 @@ from jvo.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from jvo.tasks.loading import load_experiment, load_run
+    from jvo.tasks.priors import motion_prior
 
-__all__ = ["load_experiment", "load_run"]
-__getattr__ = lazy_exports(__name__, {"loading": ["load_experiment", "load_run"]})
+__all__ = ["load_experiment", "load_run", "motion_prior"]
+__getattr__ = lazy_exports(__name__, {"loading": ["load_experiment", "load_run"], "priors": ["motion_prior"]})

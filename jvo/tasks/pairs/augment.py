@@ -7,12 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Key
 
 from jvo.geometry.rigid import Pose, full_precision, invert
-from jvo.geometry.warp import synthesise_view
+from jvo.geometry.warp import sample, synthesise_view
+from jvo.labels.units import METRES
 from jvo.recordings.rendered.robot import FORWARD, LEFT, RIGHT
 from jvo.recordings.rendered.sensor import noisy_colour, noisy_depth
 from jvo.tasks.pairs.config import AugmentConfig
 from jvo.tasks.pairs.motion import Motion
 from jvo.tasks.pairs.pair import Pair
+from jvo.tasks.pairs.transforms import scaled_intrinsics
 
 
 @full_precision
@@ -32,6 +34,8 @@ def augment(
         pair = _choose((draws[2] < config.swap) & is_reversible(pair), swap(pair), pair)
     if config.flip:
         pair = _choose(draws[3] < config.flip, flip(pair), pair)
+    if config.zoom > 1:
+        pair = zoom(jax.random.fold_in(key, 5), pair, config.zoom)
     if config.tint:
         pair = tint(tint_key, pair, config.tint)
     if config.colour_noise:
@@ -84,7 +88,24 @@ def synthesise(pair: Pair, T_source_target: Pose) -> Pair:
         colour=pair.colour.at[1].set(colour),
         depth=pair.depth.at[1].set(depth),
         T_source_target=T_source_target,
+        unit=None if pair.unit is None else jnp.full_like(pair.unit, METRES),
     )
+
+
+def zoom(key: Key[Array, ""], pair: Pair, most: float) -> Pair:
+    """The pair as seen through a longer lens: a window at a random place, stretched to fill the frame."""
+    draws, (height, width) = jax.random.uniform(key, (3,)), pair.colour.shape[1:3]
+    factor = most ** draws[0]
+    cut = draws[1:] * (factor - 1) * jnp.array([width, height])  # Magnified pixels, at the left and the top.
+    row, column = (jnp.indices((height, width)) + cut[::-1, None, None] + 0.5) / factor - 0.5
+    pair = pair._replace(colour=jax.vmap(sample, (0, None, None))(pair.colour, column, row))
+    if pair.depth is not None:  # The nearest reading, since a blend across an edge lies on no surface.
+        pair = pair._replace(depth=pair.depth[:, jnp.rint(row).astype(int), jnp.rint(column).astype(int)])
+    if pair.intrinsics is not None:
+        pair = pair._replace(
+            intrinsics=scaled_intrinsics(pair.intrinsics, jnp.full(2, factor)).at[2:].add(-cut)
+        )
+    return pair
 
 
 def tint(key: Key[Array, ""], pair: Pair, strength: float) -> Pair:

@@ -8,6 +8,7 @@ from jvo.geometry.rigid import Pose, full_precision, invert
 from jvo.geometry.warp import pixel_rays, reciprocal, reproject
 from jvo.tasks.pairs.config import MATCHER_CELL
 from jvo.tasks.pairs.motion import Motion
+from jvo.tasks.pairs.transforms import scaled_intrinsics
 
 Cells = Float[Array, "*batch rows columns"]
 Flow = Float[Array, "*batch rows columns 2"]  # In pixels, x first.
@@ -73,5 +74,4 @@ def fit_motion(
 
 
 def _of_cells(intrinsics: _Intrinsics) -> _Intrinsics:
-    half_pixel = jnp.array([0, 0, 0.5, 0.5])
-    return (intrinsics + half_pixel) / MATCHER_CELL - half_pixel
+    return scaled_intrinsics(intrinsics, jnp.full(2, 1 / MATCHER_CELL))

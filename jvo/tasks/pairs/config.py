@@ -7,13 +7,16 @@ from typing import Annotated, Literal
 from annotated_types import Interval
 
 from jvo.config import Count, Index, NonNegative, Positive, Share, ShareBelowOne
+from jvo.data.tfds_reading import TfdsConfig
 from jvo.errors import UserError
+from jvo.labels.splits import RecordingConfig
 from jvo.recordings.rendered.robot import Robot
 
 _Side = Annotated[int, Interval(ge=16, le=4096)]
 _Width = Annotated[int, Interval(ge=1, le=16384)]
 _Embedding = Annotated[int, Interval(ge=0, le=16384)]
 _Rooms = Annotated[int, Interval(ge=1, le=100_000)]
+_Fov = Annotated[float, Interval(ge=4, le=169)]
 MATCHER_CELL = 4  # Pixels.
 UNCROPPED_SIZE = 640, 360
 
@@ -24,18 +27,8 @@ class RoomsConfig:
     val: _Rooms = 12
     steps: Annotated[int, Interval(ge=2, le=10_000)] = 50  # Of the one drive through each room.
     sensor_noise: bool = True
+    fovs_deg: tuple[_Fov, ...] = ()  # Of the training rooms in turn. With none, the robot's.
     seed: Index = 0  # Apart from the run's seed, so that runs can be compared on the same rooms.
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class RecordingConfig:
-    path: Path
-    split: Literal["train", "val"] | None = None
-    start: Index | None = None
-    stop: Index | None = None
-    calib: Path | None = None
-    fov_deg: Positive | None = None
-    depth_scale: Positive | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -88,6 +81,7 @@ class ModelConfig:
     width: _Width = 32
     warps: Annotated[int, Interval(ge=0, le=16)] = 0
     # The rest are for the regressors, which are all but the matcher.
+    intrinsics: bool = False  # Whether each pixel's ray is two more input channels.
     groups: Count | None = 16  # Of a ResNet's GroupNorm. With none, it has BatchNorm.
     compression: _Width | None = 35
     hidden: tuple[_Width, ...] = (512, 512)
@@ -103,6 +97,8 @@ class ModelConfig:
             raise UserError(f"task.model.width ({self.width}) must be a multiple of groups ({self.groups}).")
         if self.network == "matcher" and not self.warps:
             raise UserError("the matcher works on warped frames. Set task.model.warps to 1 or more.")
+        if self.network == "matcher" and self.intrinsics:
+            raise UserError("the matcher always uses the calibration. Set task.model.intrinsics=false.")
         standard = self.network == "regnety_016" or (resnet and self.width == 64 and not self.groups)
         if self.pretrained and not standard:
             raise UserError(
@@ -116,12 +112,20 @@ class LossConfig:
     location_weight: NonNegative = 1.0
     orientation_weight: NonNegative = 1.0
     flow_weight: NonNegative = 0.02  # For the matcher; per pixel of error.
+    # These two need no labels.
+    photometric_weight: NonNegative = 0.0
+    depth_weight: NonNegative = 0.0
+
+    @property
+    def self_supervised(self) -> bool:
+        return bool(self.photometric_weight or self.depth_weight)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AugmentConfig:
     swap: Share = 0.5
     flip: Share = 0.5
+    zoom: Annotated[float, Interval(ge=1, le=8)] = 1.0  # The largest magnification.
     tint: Share = 0.0
     colour_noise: NonNegative = 0.0
     depth_noise: NonNegative = 0.0
@@ -135,6 +139,7 @@ class PairsConfig:
     # With neither recordings nor a root, rooms are rendered.
     recordings: tuple[Path | RecordingConfig, ...] | None = None
     root: Path | None = None
+    tfds: TfdsConfig | None = None
     rooms: RoomsConfig = RoomsConfig()
     online: OnlineConfig | None = None
     held_out: Annotated[float, Interval(gt=0, le=1)] = 0.2
@@ -155,6 +160,8 @@ class PairsConfig:
     loss: LossConfig = LossConfig()
     augment: AugmentConfig = AugmentConfig()
 
+    refine: bool = False
+    depth_offset: Annotated[float, Interval(ge=-1, le=1)] | None = None  # In pixels, for refinement.
     average_swap: bool = False
     average_flip: bool = False
     metrics_per_action: bool = False
@@ -165,6 +172,9 @@ class PairsConfig:
         needs_depth = self.inputs.bins or self.inputs.colour in ("none", "masked_grey")
         problems = {
             "task.recordings and task.root are both set. Give one.": self.recordings and self.root,
+            "task.tfds is set, and so is other data. Set task.root and task.recordings to null.": (
+                self.tfds and (self.recordings or self.root)
+            ),
             "task.gaps must list each gap once, as in [1, 2].": not 0 < len(self.gaps) == len(set(self.gaps)),
             "task.depth_range must be [near, far].": self.depth_range[0] >= self.depth_range[1],
             f"the matcher needs task.width and task.height to be multiples of {MATCHER_CELL}.": (
@@ -174,10 +184,27 @@ class PairsConfig:
                 self.model.warps and self.inputs != InputsConfig()
             ),
             "these task.inputs need depth. Set task.depth=true.": needs_depth and not self.depth,
+            "task.inputs.crop gives each frame another camera. Set task.model.intrinsics=false.": (
+                self.inputs.crop and self.model.intrinsics
+            ),
+            "task.rooms.fovs_deg is for a fixed set of rendered rooms. Use task.augment.zoom instead.": (
+                self.rooms.fovs_deg and (self.recordings or self.root or self.online)
+            ),
+            "task.loss has no term. Give one a weight above 0.": not (
+                self.uses_labels or self.loss.self_supervised
+            ),
+            "task.refine and the self-supervised loss compare colours. Set task.inputs.colour=rgb.": (
+                (self.refine or self.loss.self_supervised) and self.inputs.colour == "none"
+            ),
             "navigation needs task.motion=planar.": self.navigation_episodes and self.motion != "planar",
         }
         if problem := next((text for text, found in problems.items() if found), None):
             raise UserError(problem)
+
+    @property
+    def uses_labels(self) -> bool:
+        flow = self.model.network == "matcher" and self.loss.flow_weight
+        return bool(self.loss.location_weight or self.loss.orientation_weight or flow)
 
     @property
     def frame_size(self) -> tuple[int, int]:

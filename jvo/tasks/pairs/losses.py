@@ -5,11 +5,13 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jvo.geometry.rigid import Pose, full_precision, invert
+from jvo.labels.units import UNLABELLED, batch_scales
 from jvo.tasks.pairs.cells import rigid_flow
 from jvo.tasks.pairs.config import LossConfig
+from jvo.tasks.pairs.consistency import consistency
 from jvo.tasks.pairs.matcher import Match
 from jvo.tasks.pairs.model import Estimate
 from jvo.tasks.pairs.motion import Motion, Vector
@@ -33,11 +35,25 @@ def motion_errors(motion: Motion, estimate: Vector, label: Vector) -> _Terms:
 
 
 def pose_loss(
-    config: LossConfig, motion: Motion, estimates: list[Estimate], pair: Pair
+    config: LossConfig,
+    motion: Motion,
+    estimates: list[Estimate],
+    pair: Pair,
+    counted: Bool[Array, " b"] | None = None,
 ) -> tuple[Float[Array, " b"], _Terms]:
-    """The weighted loss; and its unweighted terms, each a mean over the passes, with the final errors."""
+    """The weighted loss; and its unweighted terms, each a mean over the passes, with the final errors.
+
+    `counted` is False on the pairs that only fill a batch. A pair with no label has 0 for all of them.
+    """
     assert pair.T_source_target is not None
-    label, vectors = motion.to_vector(pair.T_source_target), jnp.stack([e.vector for e in estimates])
+    T_true, vectors = pair.T_source_target, jnp.stack([e.vector for e in estimates])
+    label = motion.to_vector(T_true)
+    if pair.unit is not None:
+        assert counted is not None
+        steps = label[:, None, :3], vectors[:, :, None, :3]
+        scales = jnp.stack([batch_scales(pair.unit, steps[0], t, counted[:, None]) for t in steps[1]])
+        vectors = vectors.at[..., :3].multiply(scales[..., None])
+        T_true = T_true.at[:, :3, 3].divide(scales[-1, :, None])  # The matcher's depths have its own scale.
     location, orientation = _PENALTIES[config.penalty]
     terms = {
         "location_loss": location((vectors - label)[..., :3]).sum(-1).mean(0),
@@ -51,10 +67,24 @@ def pose_loss(
         loss /= motion.size  # It is defined as a mean over the components.
     if matches := [e.match for e in estimates if e.match]:
         assert pair.intrinsics is not None
-        errors = [jax.vmap(_flow_error)(match, pair.T_source_target, pair.intrinsics) for match in matches]
+        errors = [jax.vmap(_flow_error)(match, T_true, pair.intrinsics) for match in matches]
         terms["flow_loss"] = jnp.stack(errors).mean(0)
         loss += config.flow_weight * terms["flow_loss"]
-    return loss, terms | motion_errors(motion, vectors[-1], label)
+    labelled = True if pair.unit is None else pair.unit != UNLABELLED
+    terms |= motion_errors(motion, vectors[-1], label)
+    return labelled * loss, {name: labelled * values for name, values in terms.items()}
+
+
+def self_supervised_loss(
+    config: LossConfig, motion: Motion, estimates: list[Estimate], pair: Pair
+) -> tuple[Float[Array, " b"], _Terms]:
+    """The same for the terms that need no label."""
+    poses = motion.to_pose(jnp.stack([e.vector for e in estimates]))
+    terms = jax.vmap(jax.vmap(consistency), (None, 0))(pair, poses)
+    terms = {name: values.mean(0) for name, values in terms.items()}
+    return config.photometric_weight * terms["photometric_loss"] + config.depth_weight * terms[
+        "depth_loss"
+    ], terms
 
 
 @full_precision

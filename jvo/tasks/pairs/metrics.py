@@ -1,5 +1,6 @@
 """Scores on a held-out split, beside those of trivial guesses."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import jax
@@ -8,12 +9,13 @@ from jaxtyping import Array, Float
 
 from jvo.errors import UserError
 from jvo.geometry.host import accumulate
+from jvo.labels.units import METRES, UNLABELLED, path_scale
 from jvo.report.page import Picture
 from jvo.report.trajectories import path_picture
 from jvo.tasks.pairs.losses import motion_errors
 from jvo.tasks.pairs.motion import Motion
 from jvo.tasks.pairs.sources.index import ACTION_NAMES
-from jvo.tasks.pairs.sources.split import Pairs, Split, chains
+from jvo.tasks.pairs.sources.split import Split, chains
 from jvo.training.task import Results
 from jvo.trajectory import Trajectory, fit_alignment
 
@@ -22,8 +24,14 @@ _PICTURED_PATHS = 2
 _ROWS_AT_ONCE = 2**16
 
 
-def mean_motions(motion: Motion, train: Pairs, with_actions: bool) -> dict[str, Float[np.ndarray, "..."]]:
-    """The training split's `mean_motion`, and its `action_mean`, which has a row for each action."""
+def mean_motions(motion: Motion, split: Split, with_actions: bool) -> dict[str, Float[np.ndarray, "..."]]:
+    """The training split's `mean_motion`, and its `action_mean`, which has a row for each action.
+
+    If any label is in metres, only those count.
+    """
+    units = split.units
+    rows = units == METRES if (units == METRES).any() else units != UNLABELLED
+    train = split.pairs if rows.all() else split.pairs.take(rows)
     if not len(train.scene):
         return {}
     parts = np.split(train.T_source_target, range(_ROWS_AT_ONCE, len(train.scene), _ROWS_AT_ONCE))
@@ -37,17 +45,29 @@ def mean_motions(motion: Motion, train: Pairs, with_actions: bool) -> dict[str, 
 def score(
     motion: Motion,
     split: Split,
-    estimates: Float[np.ndarray, "n size"],
+    outputs: Mapping[str, np.ndarray],
     means: dict[str, np.ndarray],
     *,
     per_action: bool,
 ) -> Results:
-    pairs, vectors = split.pairs, {"model": estimates, "zero_motion": np.zeros_like(estimates)}
+    """`outputs` are the task's predictions for every pair. Only the pairs with a label are scored."""
+    shares = {"refined_share": outputs["refined"].mean()} if "refined" in outputs else {}
+    if not (labelled := split.units != UNLABELLED).any():
+        return Results(shares)
+    pairs, units, estimates = split.pairs.take(labelled), split.units[labelled], outputs["motion"][labelled]
+    vectors = {"model": estimates, "zero_motion": np.zeros_like(estimates)}
+    if "unrefined" in outputs:
+        vectors["unrefined"] = outputs["unrefined"][labelled]
     for name, mean in means.items():
         vectors[name] = np.broadcast_to(
             pairs.action @ mean if name == "action_mean" else mean, estimates.shape
         )
     stacked = np.stack(list(vectors.values()), dtype=np.float32)
+    for unit in np.unique(units[units > METRES]):
+        for own in stacked:
+            own[units == unit, :3] *= path_scale(
+                pairs.T_source_target[units == unit, :3, 3], own[units == unit, :3]
+            )
     errors, poses = jax.device_get(_errors_and_poses(motion, stacked, pairs.T_source_target))
     groups = {"": np.ones(len(estimates), bool)}
     if per_action:
@@ -69,9 +89,10 @@ def score(
             name: T[rows] for name, T in zip(vectors, poses, strict=True) if name in ("model", "action_mean")
         }
         place = Path(split.scenes[pairs.scene[rows[0]]].name).name
-        caption = f"The path through {place}, in metres, with no alignment"
+        unit = "in metres, with no alignment" if units[rows[0]] == METRES else "scaled to the labels' length"
+        caption = f"The path through {place}, {unit}"
         pictures[caption] = _picture(shown, pairs.T_source_target[rows])
-    return Results(scores.pop("model"), scores, pictures)
+    return Results(scores.pop("model") | shares, scores, pictures)
 
 
 @jax.jit

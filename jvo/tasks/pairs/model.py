@@ -14,13 +14,14 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from jvo.geometry.rigid import Pose
+from jvo.nn.layers import Features
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.matcher import Match, Matcher
 from jvo.tasks.pairs.motion import Vector, motion_of
 from jvo.tasks.pairs.pair import Pair
 from jvo.tasks.pairs.regressor import Regressor
 from jvo.tasks.pairs.transforms import stack_planes
-from jvo.tasks.pairs.views import source_view, warped_target
+from jvo.tasks.pairs.views import ray_planes, source_view, warped_target
 
 
 class Estimate(NamedTuple):
@@ -40,15 +41,20 @@ class PairModel(nn.Module):
             matcher = Matcher(config.width, motion, self.dtype, name="matcher")
             return self._refine(functools.partial(matcher, pair, matcher.prepare(pair)), T_expected)
         regressor = Regressor(config, motion.size, name="regressor")
+        rays = [ray_planes(pair, self.config.height, self.config.width)] if config.intrinsics else []
+
+        def regress(*planes: Features) -> Vector:
+            return regressor(jnp.concatenate([*planes, *rays], axis=-1).astype(self.dtype), pair, training)
+
         if not config.warps:
-            frames = jax.vmap(functools.partial(stack_planes, config=self.config))(pair)
-            return [Estimate(regressor(frames.astype(self.dtype), pair, training))]
+            return [Estimate(regress(jax.vmap(functools.partial(stack_planes, config=self.config))(pair)))]
         source = source_view(pair)
 
         def regress_remainder(T: Pose) -> tuple[Vector, None]:
             difference = warped_target(pair, T, source.inverse_depth).features() - source.features()
-            frames = jnp.concatenate([source.features(), difference], axis=-1).astype(self.dtype)
-            return 0.1 * regressor(frames, pair, training), None  # So it starts as small as it should be.
+            return 0.1 * regress(
+                source.features(), difference
+            ), None  # So it starts as small as it should be.
 
         return self._refine(regress_remainder, T_expected)
 

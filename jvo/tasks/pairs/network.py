@@ -2,7 +2,8 @@
 
 Besides any `batch_stats`, the model state holds two constants, so that a checkpoint is all that prediction
 needs: `inputs` has a key for each optional input that the model takes, and `expected` is the training split's
-mean motion, with a row for each action if actions are among them.
+mean motion, with a row for each action if actions are among them. A model that has seen no label in metres
+also has `unscaled`.
 """
 
 import functools
@@ -16,10 +17,11 @@ from jaxtyping import Array, ArrayLike, Float
 from jvo.geometry.rigid import Pose, full_precision, invert
 from jvo.tasks.pairs.augment import augment, flip, is_reversible, mirrored, swap
 from jvo.tasks.pairs.config import PairsConfig
-from jvo.tasks.pairs.losses import pose_loss
+from jvo.tasks.pairs.losses import pose_loss, self_supervised_loss
 from jvo.tasks.pairs.model import Estimate, PairModel
 from jvo.tasks.pairs.motion import motion_of
 from jvo.tasks.pairs.pair import Pair, to_pair
+from jvo.tasks.pairs.refinement import refine
 from jvo.tasks.pairs.transforms import resize
 from jvo.training.task import Aux, Batch, Context, ModelState, Outputs, Params
 
@@ -47,7 +49,9 @@ def init(
 def loss(
     config: PairsConfig, params: Params, state: ModelState, batch: Batch, context: Context
 ) -> tuple[Float[Array, " b"], Aux]:
-    pair = to_pair(batch, state["inputs"])._replace(T_source_target=batch["T_source_target"])
+    pair = to_pair(batch, state["inputs"])._replace(
+        T_source_target=batch["T_source_target"], unit=batch.get("unit")
+    )
     if context.training:
         change = functools.partial(augment, config=config.augment, motion=motion_of(config))
         pair = jax.vmap(change)(context.keys, pair, _expected(config, state, pair))
@@ -57,16 +61,22 @@ def loss(
     outputs: Any = model.apply(
         variables, seen, T_expected, context.training, rngs=rngs, mutable=["batch_stats"]
     )
-    losses, terms = pose_loss(
-        config.loss, motion_of(config), outputs[0], seen._replace(T_source_target=pair.T_source_target)
-    )
+    arguments = config.loss, motion_of(config), outputs[0]
+    labelled = seen._replace(T_source_target=pair.T_source_target)
+    losses, terms = pose_loss(*arguments, labelled, context.valid)
+    if config.loss.self_supervised:
+        added, own = self_supervised_loss(*arguments, seen)
+        losses, terms = losses + added, terms | own
     return losses, Aux(state | dict(outputs[1]), terms)
 
 
 def predict(
     config: PairsConfig, params: Params, state: ModelState, batch: Batch, key: Array | None = None
 ) -> Outputs:
-    """The motion as a vector and as a pose. Swapped and mirrored copies go through the model in one call."""
+    """The motion as a vector and as a pose. Swapped and mirrored copies go through the model in one call.
+
+    With `task.refine` there are also the network's `unrefined` vector, and whether each motion was `refined`.
+    """
     pair, motion = to_pair(batch, state["inputs"]), motion_of(config)
     copies = [pair, jax.vmap(swap)(pair)] if config.average_swap else [pair]
     copies += [jax.vmap(flip)(copy) for copy in copies if config.average_flip]
@@ -80,7 +90,11 @@ def predict(
     if config.average_swap:
         undone = motion.to_vector(invert(motion.to_pose(vectors[:, 1])))
         vectors = vectors.at[:, 1].set(jnp.where(is_reversible(pair)[:, None], undone, vectors[:, 0]))
-    return {"motion": (mean := vectors.mean((0, 1))), "T_source_target": motion.to_pose(mean)}
+    outputs = {"motion": vectors.mean((0, 1))}
+    if config.refine:
+        better, refined = refine(config, batch, outputs["motion"])
+        outputs = {"motion": better, "unrefined": outputs["motion"], "refined": refined}
+    return outputs | {"T_source_target": motion.to_pose(outputs["motion"])}
 
 
 def _variables(params: Params, state: ModelState) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jvo.errors import UserError
 from jvo.geometry.rigid import Pose
@@ -17,6 +17,7 @@ OPTIONAL_INPUTS = {
     "action": "actions (an actions.txt, with no frame skipped)",
     "collision": "collision flags",
 }
+FINE = "fine_"  # Leads the keys of a batch's frames at the recording's own size, which refinement aligns.
 
 
 class Pair(NamedTuple):
@@ -28,6 +29,7 @@ class Pair(NamedTuple):
     action: Float[Array, "*batch 3"] | None = None  # How often each action was taken.
     collision: Bool[Array, "*batch"] | None = None
     T_source_target: Pose | None = None  # The label. The model never gets it.
+    unit: Int[Array, "*batch"] | None = None  # Of the label, unless all are in metres.
 
 
 def model_inputs(config: PairsConfig, available: Collection[str]) -> frozenset[str]:
@@ -35,12 +37,17 @@ def model_inputs(config: PairsConfig, available: Collection[str]) -> frozenset[s
     model, inputs, regressor = config.model, config.inputs, config.model.network != "matcher"
     needed = {
         "depth": (regressor and model.warps) or inputs.bins or inputs.colour in ("none", "masked_grey"),
-        "intrinsics": model.warps,
+        "intrinsics": model.warps or model.intrinsics,
         "action": inputs.crop,
         "collision": regressor and model.collision_embedding,
     }
     useful = {"depth": True, "action": model.warps or model.action_embedding}
     return frozenset(name for name in needed if needed[name] or (name in available and useful.get(name)))
+
+
+def geometry_inputs(wanted: bool) -> frozenset[str]:
+    """What it takes to compare two frames by warping, as refinement and the self-supervised loss do."""
+    return frozenset(["depth", "intrinsics"] if wanted else [])
 
 
 def to_pair(batch: Mapping[str, Array], inputs: Collection[str]) -> Pair:

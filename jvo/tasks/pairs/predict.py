@@ -1,29 +1,32 @@
 """`jvo predict` for pairs: a recording in, a trajectory and a report out."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from pathlib import Path
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
+from jvo.config import build
 from jvo.errors import JvoError, UserError
 from jvo.files import make_output_folder, write_atomically
 from jvo.geometry.host import accumulate, make_pose, nearest_rotation
+from jvo.labels.units import UNSCALED, UNSCALED_NOTE
 from jvo.recordings import Recording
 from jvo.recordings.rendered.robot import ACTIONS
 from jvo.report import page
 from jvo.report.trajectories import trajectory_blocks
 from jvo.tasks.pairs.config import PairsConfig
-from jvo.tasks.pairs.data import make_example
-from jvo.tasks.pairs.pair import OPTIONAL_INPUTS
-from jvo.tasks.pairs.sources.recordings import fit_to_model, inputs_of, to_shot
-from jvo.training.console import note
+from jvo.tasks.pairs.data import fine_example, make_example
+from jvo.tasks.pairs.pair import OPTIONAL_INPUTS, geometry_inputs
+from jvo.tasks.pairs.sources.recordings import fine_size, fit_to_model, inputs_of, to_shot
+from jvo.training.console import note, say
 from jvo.training.predictor import Predictor
-from jvo.training.task import Request
+from jvo.training.task import Batch, Request
 from jvo.trajectory import Trajectory, write_trajectory
 
+_Pose = Float[np.ndarray, "4 4"]
 _BATCH_SIZE = 8
 _FILES = ("trajectory.txt", "report.html")
 
@@ -31,51 +34,78 @@ _FILES = ("trajectory.txt", "report.html")
 def predict_files(config: PairsConfig, predictor: Predictor, request: Request) -> list[Path]:
     if request.show or request.live:
         raise UserError("live input and --show are for sequence models. Give a pair model a recording.")
-    inputs = predictor.model_state["inputs"]
-    recordings = [_prepare(request.open_recording(path), config, inputs) for path in request.inputs]
-    folders = request.folders()
+    recordings = [request.open_recording(path) for path in request.inputs]
+    for recording in recordings:
+        _check(config, predictor, recording)
+        for text in recording.notes:
+            note(f"{recording.path}: {text}")
+    folders, metric = request.folders(), UNSCALED not in predictor.model_state
     for folder in folders:
         make_output_folder(folder, _FILES)
+    if not metric:
+        note(UNSCALED_NOTE)
     for recording, folder in zip(recordings, folders, strict=True):
-        estimate = Trajectory(
-            accumulate(np.stack(list(_motions(predictor, recording, inputs)))), recording.stamps
-        )
+        motions, refined = zip(*_steps(config, predictor, recording), strict=True)
+        estimate = Trajectory(accumulate(np.stack(motions)), recording.stamps)
         write_trajectory(folder / _FILES[0], estimate)
-        source = page.paragraph(
-            f"{recording.path}, by step {predictor.step} of the run {predictor.config.out}."
+        source = f"{recording.path}, by step {predictor.step} of the run {predictor.config.out}."
+        if config.refine:
+            say(kept := f"Dense alignment fits better in {sum(refined)} of {len(refined)} steps.")
+            source += f" {kept}"
+        blocks = trajectory_blocks(estimate, recording.truth, "se3" if metric else "sim3")
+        write_atomically(
+            folder / _FILES[1], page.page("Predicted trajectory", [page.paragraph(source), *blocks])
         )
-        blocks = [source, *trajectory_blocks(estimate, recording.truth, "se3")]
-        write_atomically(folder / _FILES[1], page.page("Predicted trajectory", blocks))
     return [folder / name for folder in folders for name in _FILES]
 
 
-def _prepare(recording: Recording, config: PairsConfig, inputs: Collection[str]) -> Recording:
-    if missing := [OPTIONAL_INPUTS[name] for name in inputs if name not in inputs_of(recording)]:
+def motions_along(predictor: Predictor, recording: Recording) -> Generator[_Pose]:
+    """What `jvo.tasks.motion_prior` gives for this task."""
+    config = build(PairsConfig, predictor.task.config, key="task", elsewhere=["name"])
+    _check(config, predictor, recording)
+    list(_steps(config, predictor, recording.select(0, 2)))  # Compiles.
+    return (T for T, _ in _steps(config, predictor, recording))
+
+
+def _check(config: PairsConfig, predictor: Predictor, recording: Recording) -> None:
+    has = inputs_of(recording)
+    if missing := [OPTIONAL_INPUTS[name] for name in predictor.model_state["inputs"] if name not in has]:
         raise UserError(
             f"{recording.path}: this run's model needs {' and '.join(missing)}. Add that, or retrain."
         )
+    if missing := [OPTIONAL_INPUTS[name] for name in sorted(geometry_inputs(config.refine) - has)]:
+        raise UserError(
+            f"{recording.path}: refinement needs {' and '.join(missing)}. Add that, or do not refine."
+        )
+    if config.refine and UNSCALED in predictor.model_state:
+        raise UserError(
+            f"{predictor.config.out}: has learned from monocular labels, and refinement needs a guess in "
+            "metres. Track with depth and retrain, or do not refine."
+        )
     if len(recording) < 2:
         raise UserError(f"{recording.path}: has one frame, and a motion needs two. Give more frames.")
-    for text in recording.notes:
-        note(f"{recording.path}: {text}")
-    return fit_to_model(recording, config, depth="depth" in inputs)
 
 
-def _motions(
-    predictor: Predictor, recording: Recording, inputs: Collection[str]
-) -> Iterator[Float[np.ndarray, "4 4"]]:
-    """The motion from each frame to the next. Only one batch of frames is held at a time."""
-    if recording.actions is not None:
-        inputs = {*inputs, "action"}  # Averaging asks for it even of a model that does not.
-    actions = itertools.repeat(0) if recording.actions is None else recording.actions
-    steps = zip(itertools.pairwise(map(to_shot, recording.frames())), actions, strict=False)
-    examples = (
-        make_example(shots, recording.camera, np.eye(ACTIONS)[a], False, inputs) for shots, a in steps
-    )
+def _steps(config: PairsConfig, predictor: Predictor, recording: Recording) -> Iterator[tuple[_Pose, bool]]:
+    """The motion from each frame to the next, and whether it was refined. One batch of frames is held."""
+    examples = _examples(config, predictor.model_state["inputs"], recording)
     while group := list(itertools.islice(examples, _BATCH_SIZE)):
         padded = group + group[-1:] * (_BATCH_SIZE - len(group))  # One shape, so one compilation.
         outputs = predictor(jax.tree.map(lambda *rows: np.stack(rows), *padded))
-        for T in outputs["T_source_target"][: len(group)].astype(np.float64):
+        for row, T in enumerate(outputs["T_source_target"][: len(group)].astype(np.float64)):
             if not np.isfinite(T).all():
                 raise JvoError(f"{recording.path}: the model gave a motion that is not finite.")
-            yield make_pose(nearest_rotation(T[:3, :3]), T[:3, 3])  # Float32's rounding would add up.
+            T = make_pose(nearest_rotation(T[:3, :3]), T[:3, 3])  # Float32's rounding would add up.
+            yield T, config.refine and bool(outputs["refined"][row])
+
+
+def _examples(config: PairsConfig, inputs: Collection[str], recording: Recording) -> Iterator[Batch]:
+    small = fit_to_model(recording, config, depth="depth" in inputs)
+    fine = recording.decoding(right=False).resized(*fine_size([recording]))
+    shots, fine_shots = (itertools.pairwise(map(to_shot, own.frames())) for own in (small, fine))
+    if recording.actions is not None:
+        inputs = {*inputs, "action"}  # Averaging asks for it even of a model that does not.
+    actions = itertools.repeat(0) if recording.actions is None else recording.actions
+    for pair, action in zip(shots, actions, strict=False):
+        example = make_example(pair, small.camera, np.eye(ACTIONS)[action], False, inputs)
+        yield example | fine_example(next(fine_shots), fine.camera) if config.refine else example

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from jvo.recordings.rendered.robot import LEFT, RIGHT
 from jvo.tasks.pairs.config import UNCROPPED_SIZE, BinsConfig, PairsConfig
@@ -11,6 +11,7 @@ from jvo.tasks.pairs.pair import Pair
 
 _Planes = Float[Array, "2 height width channels"]
 _Depths = Float[Array, "2 height width"]
+_Intrinsics = Float[Array, "*batch 4"]
 _LUMA = np.array([0.299, 0.587, 0.114])
 _SMOOTH = 0.05  # Neighbouring depths that blend to within this share are of one surface.
 
@@ -30,9 +31,14 @@ def resize(pair: Pair, height: int, width: int) -> Pair:
         blend, share = jnp.unstack(_bilinear(jnp.stack([depth, jnp.sign(depth)], -1), height, width), axis=-1)
         depth = jnp.where((share > 0.999) & (jnp.abs(blend - nearest) < _SMOOTH * nearest), blend, nearest)
     if intrinsics is not None:
-        half_pixel = np.array([0, 0, 0.5, 0.5])
-        intrinsics = (intrinsics + half_pixel) * np.tile([width, height] / old[::-1], 2) - half_pixel
+        intrinsics = scaled_intrinsics(intrinsics, [width, height] / old[::-1])
     return pair._replace(colour=_bilinear(pair.colour, height, width), depth=depth, intrinsics=intrinsics)
+
+
+def scaled_intrinsics(intrinsics: _Intrinsics, factors: Float[ArrayLike, " 2"]) -> _Intrinsics:
+    """After the image is stretched about its top-left corner, by one factor across and one down."""
+    half_pixel = np.array([0, 0, 0.5, 0.5], np.float32)
+    return (intrinsics + half_pixel) * jnp.tile(jnp.asarray(factors), 2) - half_pixel
 
 
 def crop(pair: Pair) -> Pair:

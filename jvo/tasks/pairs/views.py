@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jvo.geometry.rigid import Pose, invert
-from jvo.geometry.warp import reciprocal, reproject, sample
+from jvo.geometry.warp import pixel_rays, reciprocal, reproject, sample
 from jvo.nn.layers import Features
 from jvo.tasks.pairs.pair import Pair
+from jvo.tasks.pairs.transforms import scaled_intrinsics
 
 Planes = Float[Array, "b height width"]
 
@@ -42,6 +44,13 @@ def warped_target(pair: Pair, T_source_target: Pose, source_inverse_depth: Plane
     planes = jax.vmap(sample)(jnp.concatenate([pair.colour[:, 1], measured[..., None]], axis=-1), column, row)
     inverse_depth = jnp.nan_to_num(planes[..., 3]) * source_inverse_depth * reciprocal(expected)
     return View(planes[..., :3], seen * inverse_depth, seen.astype(jnp.float32))
+
+
+def ray_planes(pair: Pair, height: int, width: int) -> Float[Array, "b height width 2"]:
+    """The intrinsics as an image: x / z and y / z of each pixel's ray, which span about -1 to 1."""
+    assert pair.intrinsics is not None
+    intrinsics = scaled_intrinsics(pair.intrinsics, np.divide((width, height), pair.colour.shape[3:1:-1]))
+    return jnp.stack(jax.vmap(pixel_rays, (0, None))(intrinsics, (height, width)), axis=-1)
 
 
 def _inverse_depth(pair: Pair, frame: int) -> Planes:

@@ -1,6 +1,5 @@
 """The paths that each split has: drives through rendered streets, or parts of recordings."""
 
-import collections
 import functools
 import itertools
 import zlib
@@ -17,33 +16,30 @@ from jvo.data.frame_cache import FrameCache, source_key
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import make_pose, nearest_rotation
-from jvo.recordings import Recording, open_recording
+from jvo.labels.splits import Part, open_parts
+from jvo.labels.units import METRES
 from jvo.recordings.rendered.raycast import render
 from jvo.recordings.rendered.room import Room
 from jvo.recordings.rendered.street import make_street
-from jvo.tasks.sequences.config import RecordingConfig, SequencesConfig
+from jvo.tasks.sequences.config import SequencesConfig
 from jvo.tasks.sequences.datasets import list_recordings
 from jvo.tasks.sequences.images import OTHER, Image, fit, source_of
 from jvo.training.console import note
 from jvo.trajectory import Trajectory
 
 SPLITS = ("train", "val", "test")
+_UNSCALED_STEP = 1.0  # A car's in metres, for which the losses' weights are made.
 _STREET_FOV_DEG, _STREET_RATE_HZ = 82.0, 10.0  # KITTI's.
 
 
 class Clip(NamedTuple):
-    """Two or more consecutive frames of one camera, each with its true pose. It lies wholly in one split."""
+    """Two or more consecutive frames of one camera, each with a pose. It lies wholly in one split."""
 
     name: str  # Unique in its split.
     truth: Trajectory
     source: int  # An index into `SOURCES`.
     image: Callable[[int], Image]
-
-
-class _Part(NamedTuple):
-    recording: Recording
-    frames: range
-    split: str
+    unit: int = METRES
 
 
 def make_clips(config: SequencesConfig) -> dict[str, list[Clip]]:
@@ -53,12 +49,15 @@ def make_clips(config: SequencesConfig) -> dict[str, list[Clip]]:
         return {name: [_street(config, s, i) for i in range(counts[s])] for s, name in enumerate(SPLITS)}
     roots = [config.root] if isinstance(config.root, Path) else config.root or ()
     entries = [entry for root in roots for entry in list_recordings(root, config.kitti, note)]
-    entries += [RecordingConfig(path=e) if isinstance(e, Path) else e for e in config.recordings or ()]
-    if not entries:
+    if not (entries or config.recordings):
         raise UserError('no data is named. Add task.root=FOLDER, or "task.recordings=[path/a, path/b]".')
-    held_out = 0.0 if any(entry.split == "val" for entry in entries) else config.held_out
-    parts = [part for entry in entries for part in _parts(entry, held_out)]
-    _check_apart(parts)
+    opened = open_parts(
+        [*entries, *(config.recordings or ())],
+        config.held_out,
+        unscaled_step=_UNSCALED_STEP,
+        wants_colour=lambda path: (path / "image_2").is_dir(),
+    )
+    parts = [run for part in opened for run in part.runs()]
     cache = FrameCache(config.cache, note) if config.cache else None
     by_split = {split: [part for part in parts if part.split == split] for split in SPLITS}
     return {
@@ -67,60 +66,18 @@ def make_clips(config: SequencesConfig) -> dict[str, list[Clip]]:
     }
 
 
-def _open(entry: RecordingConfig) -> Recording:
-    colour = (entry.path / "image_2").is_dir()
-    recording = open_recording(entry.path, calib=entry.calib, colour=colour)
-    for text in recording.notes:
-        note(f"{entry.path}: {text}")
-    if recording.truth is None:
-        raise UserError(f"{entry.path}: has no ground truth to learn from. Put a groundtruth.txt in it.")
-    return recording.decoding(depth=False, right=False)
-
-
-def _parts(entry: RecordingConfig, held_out: float) -> list[_Part]:
-    """The unbroken runs of frames that have poses. With no split named, the last of them are held out."""
-    recording = _open(entry)
-    covered = recording.select(entry.start, entry.stop).true_poses()[1]
-    posed = np.arange(len(recording))[entry.start : entry.stop][covered]
-    cut = len(posed) - (0 if entry.split else round(held_out * len(posed)))
-    parts = [
-        _Part(recording, range(run[0], run[-1] + 1), split)
-        for split, frames in ((entry.split or "train", posed[:cut]), ("val", posed[cut:]))
-        for run in np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
-        if len(run) > 1
-    ]
-    if not parts:
-        raise UserError(f"{entry.path}: its truth covers no two frames in a row. Compare the times.")
-    if dropped := len(covered) - len(posed):
-        note(f"{entry.path}: {dropped} frames lie outside the ground truth, and are left out.")
-    return parts
-
-
-def _check_apart(parts: Sequence[_Part]) -> None:
-    by_path = collections.defaultdict(list)
-    for part in parts:
-        by_path[part.recording.path.resolve()].append(part)
-    for path, own in by_path.items():
-        for a, b in itertools.pairwise(sorted(own, key=lambda part: part.frames.start)):
-            if b.frames.start < a.frames.stop:
-                where = "listed twice" if a.split == b.split else f"in both {a.split} and {b.split}"
-                raise UserError(f"{path}: frame {b.frames.start} is {where}. Part them with start and stop.")
-
-
-def _names(parts: Sequence[_Part]) -> Iterator[str]:
+def _names(parts: Sequence[Part]) -> Iterator[str]:
     """The end of each path that tells it from the others, as flights of one number in two weathers need."""
     paths = {part.recording.path.parts for part in parts}
     depth = next(n for n in itertools.count(1) if len({path[-n:] for path in paths}) == len(paths))
-    for recording, frames, _ in parts:
+    for recording, frames, *_ in parts:
         stretch = [f"{frames[0]}-{frames[-1]}"] * (len(frames) < len(recording))
         yield "_".join([*recording.path.parts[1:][-depth:], *stretch])
 
 
-def _clip(config: SequencesConfig, cache: FrameCache | None, part: _Part, name: str) -> Clip:
-    recording, frames, _ = part
-    selected = recording.select(frames.start, frames.stop)
-    T = selected.true_poses()[0]
-    truth = Trajectory(make_pose(nearest_rotation(T[:, :3, :3]), T[:, :3, 3]), selected.stamps)
+def _clip(config: SequencesConfig, cache: FrameCache | None, part: Part, name: str) -> Clip:
+    recording, frames, T = part.recording.decoding(depth=False, right=False), part.frames, part.T_world_camera
+    truth = Trajectory(make_pose(nearest_rotation(T[:, :3, :3]), T[:, :3, 3]), part.selected.stamps)
 
     def decode(index: int) -> Image:
         return fit(recording.frame(index).image, config, recording.path)
@@ -135,7 +92,7 @@ def _clip(config: SequencesConfig, cache: FrameCache | None, part: _Part, name: 
         load, shape = functools.partial(decode, frames[index]), (config.height, config.width, 3)
         return cache.get(key(), frames[index], shape, load) if cache else load()
 
-    return Clip(name, truth, source_of(recording.layout), image)
+    return Clip(name, truth, source_of(recording.layout), image, part.unit)
 
 
 def _street(config: SequencesConfig, split: int, number: int) -> Clip:

@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 from annotated_types import Interval
 
 from jvo.config import Count, Index, NonNegative, Positive, Share
+from jvo.data.tfds_reading import TfdsConfig
 from jvo.errors import UserError
+from jvo.labels.splits import RecordingConfig
 from jvo.tasks.sequences.motion import Convention
 from jvo.tasks.sequences.presets import (
     LOSSES,
@@ -107,15 +109,6 @@ class StreetsConfig:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RecordingConfig:
-    path: Path
-    split: Literal["train", "val", "test"] | None = None
-    start: Index | None = None
-    stop: Index | None = None
-    calib: Path | None = None
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class KittiConfig:
     train: tuple[str, ...] = ("00", "01", "02", "05", "08", "09")
     val: tuple[str, ...] = ("04", "06")
@@ -173,9 +166,10 @@ class AugmentConfig:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SequencesConfig:
-    # With neither of these two, streets are rendered.
+    # With none of these three, streets are rendered.
     root: Path | tuple[Path, ...] | None = None
     recordings: tuple[Path | RecordingConfig, ...] | None = None
+    tfds: TfdsConfig | None = None
     kitti: KittiConfig = KittiConfig()
     streets: StreetsConfig = StreetsConfig()
     held_out: Annotated[float, Interval(gt=0, lt=1)] = 0.2
@@ -196,6 +190,10 @@ class SequencesConfig:
     pretrained: Path | None = None
 
     def __post_init__(self) -> None:
+        if self.tfds and (self.root or self.recordings):
+            raise UserError(
+                "task.tfds is set, and so is other data. Set task.root and task.recordings to null."
+            )
         if "global_output" in self.loss.terms and self.model.parts.global_output == "none":
             raise UserError(
                 f"the loss needs a global output, and {self.model.preset} has none. Set "

@@ -10,6 +10,8 @@ from jvo.data.cache import BoundedCache
 from jvo.data.cursor import Cursor
 from jvo.data.pipeline import batches
 from jvo.errors import UserError
+from jvo.labels.units import METRES
+from jvo.tasks.sequences import tfds
 from jvo.tasks.sequences.clips import Clip, make_clips
 from jvo.tasks.sequences.config import Moments, SequencesConfig
 from jvo.tasks.sequences.images import SOURCES, Image, given_moments, measure
@@ -29,7 +31,8 @@ class SequenceData:
 
     @functools.cached_property
     def clips(self) -> dict[str, list[Clip]]:
-        return make_clips(self._config)
+        config = self._config
+        return tfds.open_clips(config, config.tfds) if config.tfds else make_clips(config)
 
     @functools.cached_property
     def segments(self) -> dict[str, Int[np.ndarray, "segments 3"]]:
@@ -67,7 +70,12 @@ class SequenceData:
         labels = np.zeros((capacity - 1, 6), np.float32)
         path = path_of(clip.truth.T_world_camera[start : start + length])
         labels[: length - 1] = to_labels(path, self._config.labels)
-        return {**make_example(images, clip.source, capacity), "labels": labels}
+        unit = {"unit": np.int32(clip.unit)} if split in self._partly_unscaled else {}
+        return {**make_example(images, clip.source, capacity), "labels": labels, **unit}
+
+    @functools.cached_property
+    def _partly_unscaled(self) -> set[str]:
+        return {split for split, clips in self.clips.items() for clip in clips if clip.unit != METRES}
 
     def image(self, split: str, clip: int, frame: int) -> Image:
         return self._memory.get((split, clip, frame), lambda: self.clips[split][clip].image(frame))
@@ -84,8 +92,9 @@ class SequenceData:
 
     @functools.cached_property
     def training_motions(self) -> Float[np.ndarray, "steps 6"]:
-        """Every step of the training split, from frame to frame."""
-        paths = (path_of(clip.truth.T_world_camera) for clip in self.clips["train"])
+        """Every step of the training split, from frame to frame. If any is in metres, only those count."""
+        clips = [clip for clip in self.clips["train"] if clip.unit == METRES] or self.clips["train"]
+        paths = (path_of(clip.truth.T_world_camera) for clip in clips)
         return np.concatenate([np.zeros((0, 6)), *(to_labels(path, "frame_to_frame") for path in paths)])
 
 

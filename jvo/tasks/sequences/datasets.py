@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from jvo.errors import UserError
+from jvo.labels.splits import RecordingConfig
 from jvo.recordings.folders import Folder
 from jvo.recordings.layouts import midair
-from jvo.tasks.sequences.config import KittiConfig, RecordingConfig
+from jvo.tasks.sequences.config import KittiConfig
 
 _SEARCH_LEVELS = 5
 # Not Kite_test and the like, which are parts of the download that a user may put in any split.

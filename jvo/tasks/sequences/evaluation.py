@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jvo.geometry.host import accumulate, invert, make_pose
+from jvo.labels.units import METRES, path_scale
 from jvo.tasks.sequences import exports
 from jvo.tasks.sequences.config import SequencesConfig
 from jvo.tasks.sequences.data import SequenceData
@@ -42,7 +43,12 @@ def evaluate(config: SequencesConfig, data: SequenceData, predictor: Predictor, 
     elif len(data.training_motions):  # The weights are imported, or began in a run on other data.
         guesses["mean_motion"] = data.training_motions.mean(0)
     baselines = {
-        name: headline([score(path.truth, _steady(motion, len(path.truth))) for path in paths.values()])
+        name: headline(
+            [
+                _score(path.truth, _steady(motion, len(path.truth)), clip.unit)[0]
+                for clip, path in zip(clips, paths.values(), strict=True)
+            ]
+        )
         for name, motion in guesses.items()
     }
     speed = sum(len(path.truth) for path in paths.values()) / sum(r.seconds for r in followed.values())
@@ -62,15 +68,27 @@ def _follow(
     T_true = invert(truth.T_world_camera[0]) @ truth.T_world_camera
     frames = ((index, data.image(split, number, index)) for index in range(len(truth)))
     seed = number if config.augment.held_out else None
-    poses, errors, stop = [], [], 0
+    poses, windows, stop = [], [], 0
     for piece in follow(predictor, config, frames, clip.source, corruption_seed=seed):
         poses.append(piece.poses.T_world_camera)
         stop += len(piece.poses)
         labels = to_labels(path_of(T_true[stop - len(piece.labels) - 1 : stop]), config.labels)
-        errors.append(np.sqrt(np.square(piece.labels - labels).reshape(-1, 2, 3).mean((0, 2)) + 1e-7))
+        windows.append((piece.labels.reshape(-1, 2, 3), labels.reshape(-1, 2, 3)))
     seconds = time.perf_counter() - start
-    scored = score(Trajectory(T_true, truth.stamps), Trajectory(np.concatenate(poses), truth.stamps))
-    return _Followed(scored, np.array(errors), seconds)
+    estimate = Trajectory(np.concatenate(poses), truth.stamps)
+    scored, scale = _score(Trajectory(T_true, truth.stamps), estimate, clip.unit)
+    squares = [np.square([[1], [scale]] * found - labels).mean((0, 2)) for found, labels in windows]
+    return _Followed(scored, np.sqrt(np.array(squares) + 1e-7), seconds)
+
+
+def _score(truth: Trajectory, estimate: Trajectory, unit: int) -> tuple[Scored, float]:
+    """Against monocular labels, the estimate is first given their length. That factor is returned too."""
+    if unit == METRES:
+        return score(truth, estimate), 1.0
+    scale = path_scale(np.diff(truth.positions, axis=0), np.diff(estimate.positions, axis=0))
+    T = make_pose(estimate.T_world_camera[:, :3, :3], scale * estimate.positions)
+    # KITTI's drift is over so many metres.
+    return score(truth, Trajectory(T, estimate.stamps))._replace(drift=None), scale
 
 
 def _steady(motion: Float[np.ndarray, " 6"], frames: int) -> Trajectory:

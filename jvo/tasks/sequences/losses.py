@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jvo.geometry.rigid import full_precision
+from jvo.labels.units import batch_scales
 from jvo.tasks.sequences.config import LossConfig
 from jvo.tasks.sequences.layers import Valid
 from jvo.tasks.sequences.model import Estimate
@@ -37,6 +38,14 @@ def sequence_loss(
     logged = {f"{name}_term": value for name, value in values.items() if len(values) > 1}
     logged["benchmark_loss"] = _weighted(estimate.labels - labels, valid, _BENCHMARK_ROTATION_WEIGHT)
     return sum(weight * values[name] for name, weight in config.terms.items()), logged  # type: ignore[return-value]
+
+
+def in_label_units(
+    estimate: Estimate, labels: Labels, units: Int[Array, " batch"], counted: Valid
+) -> Estimate:
+    """The estimate at the scale of each monocular path, after which no term depends on its own scale."""
+    scales = batch_scales(units, labels[..., 3:], estimate.labels[..., 3:], counted)[:, None, None]
+    return jax.tree.map(lambda vectors: vectors * jnp.where(jnp.arange(6) < 3, 1, scales), estimate)
 
 
 @dataclasses.dataclass

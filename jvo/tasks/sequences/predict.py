@@ -1,14 +1,21 @@
 """`jvo predict` for sequences: poses are written as frames arrive, from a recording or a live source."""
 
 import contextlib
+import itertools
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
+import numpy as np
+from jaxtyping import Float
+
+from jvo.config import build
 from jvo.errors import UserError
 from jvo.files import make_output_folder, write_atomically
+from jvo.geometry.host import invert
+from jvo.labels.units import UNSCALED, UNSCALED_NOTE
 from jvo.recordings import Recording
 from jvo.recordings.live import LiveSource
 from jvo.report import page
@@ -33,11 +40,25 @@ def predict_files(config: SequencesConfig, predictor: Predictor, request: Reques
     folders = request.folders()
     for folder in folders:
         make_output_folder(folder, [*_FILES, _DRAWING])
+    if UNSCALED in predictor.model_state:
+        note(UNSCALED_NOTE)
     compile_window(predictor, config)
     for source, folder in zip(sources, folders, strict=True):
         with Viewer(folder / _DRAWING, note) if request.show else contextlib.nullcontext() as viewer:
             _predict(config, predictor, source, folder, viewer)
     return [folder / name for folder in folders for name in (*_FILES, _DRAWING) if (folder / name).exists()]
+
+
+def motions_along(predictor: Predictor, recording: Recording) -> Generator[Float[np.ndarray, "4 4"]]:
+    """What `jvo.tasks.motion_prior` gives for this task."""
+    config = build(SequencesConfig, predictor.task.config, key="task", elsewhere=["name"])
+    frames = recording.decoding(depth=False, right=False).frames()
+    fit(recording.frame(0).image, config, recording.path)  # It refuses frames that are too small to crop.
+    compile_window(predictor, config)
+    images = ((frame.stamp, fit(frame.image, config, recording.path)) for frame in frames)
+    pieces = follow(predictor, config, images, source_of(recording.layout))
+    poses = (T for piece in pieces for T in piece.poses.T_world_camera)
+    return (invert(T_world_previous) @ T for T_world_previous, T in itertools.pairwise(poses))
 
 
 def _open(request: Request, path: Path) -> Recording:

@@ -2,7 +2,7 @@
 
 Besides BatchNorm's `batch_stats`, the model state holds constants, so that a checkpoint is all that
 prediction needs: `images`, each source's channel statistics, and `motion`, the outputs' offset and unit
-and the training split's mean as a `baseline`.
+and the training split's mean as a `baseline`. A model that has seen no label in metres also has `unscaled`.
 """
 
 import functools
@@ -15,8 +15,9 @@ from jaxtyping import Array, Float
 
 from jvo.config import build, to_plain
 from jvo.errors import UserError
+from jvo.labels.units import METRES, UNSCALED
 from jvo.nn.torch_weights import Tensors, load_tensors
-from jvo.tasks.sequences import weights
+from jvo.tasks.sequences import tfds, weights
 from jvo.tasks.sequences.augment import corrupt, mirror
 from jvo.tasks.sequences.config import Moments, SequencesConfig
 from jvo.tasks.sequences.data import SequenceData
@@ -24,9 +25,10 @@ from jvo.tasks.sequences.encoders import Frames
 from jvo.tasks.sequences.evaluation import evaluate
 from jvo.tasks.sequences.images import OTHER, given_moments, normalise, statistics_table, with_given
 from jvo.tasks.sequences.layers import Valid
-from jvo.tasks.sequences.losses import sequence_loss
+from jvo.tasks.sequences.losses import in_label_units, sequence_loss
 from jvo.tasks.sequences.model import Estimate, SequenceModel
 from jvo.tasks.sequences.predict import predict_files
+from jvo.tasks.sequences.serving import serving
 from jvo.training.console import note
 from jvo.training.task import Aux, Batch, Context, ModelState, Outputs, Params, Task
 
@@ -38,8 +40,15 @@ _SMALLEST_UNIT = 1e-4  # For a motion that never varies in training.
 def make_task(config: SequencesConfig) -> Task:
     config = build(SequencesConfig, to_plain(config), key="task")
     data = SequenceData(config)
+
+    def init(key: Array, batch: Batch) -> _Weights:
+        params, state = _init(config, key)
+        if "unit" in (batch or {}) and all(clip.unit != METRES for clip in data.clips["train"]):
+            state[UNSCALED] = jnp.int32(1)
+        return params, state
+
     return Task(
-        init=functools.partial(_init, config),
+        init=init,
         loss=functools.partial(_loss, config),
         predict=functools.partial(_predict, config),
         splits=data.sizes,
@@ -49,11 +58,13 @@ def make_task(config: SequencesConfig) -> Task:
         load_pretrained=functools.partial(_prepare, config, data),
         import_weights=functools.partial(_import, config),
         free_keys=("cache", "cache_megabytes"),
+        store_tfds=lambda target: tfds.store(target, data.clips),
+        serving=functools.partial(serving, config),
         config={"name": "sequences", **to_plain(config)},
     )
 
 
-def _init(config: SequencesConfig, key: Array, batch: Batch = None) -> _Weights:
+def _init(config: SequencesConfig, key: Array) -> _Weights:
     """The constants do nothing until `_prepare` has measured them."""
     frames = jnp.zeros((1, 2, config.height, config.width, 3))
     variables = SequenceModel(config.model).init(key, frames, jnp.ones((1, 1), bool))
@@ -83,6 +94,8 @@ def _loss(
         frames, labels = jax.vmap(flip)(context.keys, frames, labels)
     key = context.key if context.training else None
     estimate, state = _estimate(config, params, state, frames.astype(context.dtype), batch["valid"], key)
+    if "unit" in batch:
+        estimate = in_label_units(estimate, labels, batch["unit"], batch["valid"] & context.valid[:, None])
     losses, terms = sequence_loss(config.loss, config.labels, estimate, labels, batch["valid"], context.valid)
     return losses, Aux(state, terms)
 

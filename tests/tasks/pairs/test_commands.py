@@ -1,5 +1,6 @@
 """Training, testing and predicting as a user does."""
 
+import dataclasses
 import json
 import logging
 import shutil
@@ -11,10 +12,18 @@ import numpy as np
 import pytest
 
 from jvo.cli import run as run_command
+from jvo.config import build
+from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert
+from jvo.recordings import open_recording
 from jvo.recordings.rendered import drive, make_room, write_recording
+from jvo.tasks import load_run, motion_prior
+from jvo.tasks.pairs import PairsConfig
+from jvo.tasks.pairs.data import PairData
+from jvo.tasks.pairs.motion import motion_of
 from jvo.trajectory import read_trajectory
+from tests.labels.folders import write_tracked
 
 ROOMS = "--config", "configs/pairs/rooms.yaml"
 RECORDINGS = "--config", "configs/pairs/recordings.yaml"
@@ -34,6 +43,11 @@ def recording(tmp_path_factory):
     poses, actions, _ = drive(room := make_room(99), 0, 20)
     camera = Camera.from_fov(70, width=160, height=96)
     return write_recording(tmp_path_factory.mktemp("data") / "walk", room, poses, camera, actions=actions)
+
+
+def steps_of(path):
+    T_world_camera = read_trajectory(path).T_world_camera
+    return invert(T_world_camera[:-1]) @ T_world_camera[1:]
 
 
 def test_it_learns_and_test_repeats_its_scores(jvo, trained, tmp_path):
@@ -73,13 +87,9 @@ def test_predict_writes_camera_poses_without_tensorflow(jvo, trained, recording,
     subprocess.run(
         [sys.executable, "-c", script, "predict", trained, recording, "--out", tmp_path], check=True
     )
-    estimate, truth = (
-        read_trajectory(tmp_path / "trajectory.txt"),
-        read_trajectory(recording / "groundtruth.txt"),
-    )
-    np.testing.assert_allclose(estimate.stamps, truth.stamps)
-    steps = [invert(path.T_world_camera[:-1]) @ path.T_world_camera[1:] for path in (estimate, truth)]
-    assert np.abs(steps[0] - steps[1])[:, :3].mean() < 0.01
+    estimate, truth = tmp_path / "trajectory.txt", recording / "groundtruth.txt"
+    np.testing.assert_allclose(read_trajectory(estimate).stamps, read_trajectory(truth).stamps)
+    assert np.abs(steps_of(estimate) - steps_of(truth))[:, :3].mean() < 0.01
     assert "ATE" in (tmp_path / "report.html").read_text()
     assert json.loads(jvo("eval", recording, tmp_path / "trajectory.txt", "--json")[1])["pairs"] == 21
     assert "exists already" in jvo("predict", trained, recording, "--out", tmp_path)[2]
@@ -87,6 +97,33 @@ def test_predict_writes_camera_poses_without_tensorflow(jvo, trained, recording,
         "predict", trained, recording, "task.average_flip=true", "--stride", 2, "--out", tmp_path / "other"
     )
     assert status == 2 and "needs actions" in err
+
+
+def test_refinement_halves_the_error_and_the_prior_gives_the_predicted_motions(
+    jvo, trained, recording, tmp_path, monkeypatch
+):
+    predictor = load_run(trained, ["task.refine=true"])
+    monkeypatch.setattr(
+        "jvo.tasks.load_run", lambda run, keys, **_: keys == ["task.refine=true"] and predictor
+    )
+    status, _, err = jvo("predict", trained, recording, "--refine", "--out", tmp_path / "out")
+    assert status == 0 and "Dense alignment fits better in" in err
+    refined, truth = steps_of(tmp_path / "out/trajectory.txt"), steps_of(recording / "groundtruth.txt")
+    opened = open_recording(recording)
+    prior = motion_prior(predictor, opened)
+    np.testing.assert_allclose(list(prior.motions), refined, atol=1e-5)
+    assert prior.metric
+    with pytest.raises(UserError, match="needs depth images"):
+        motion_prior(predictor, opened.decoding(depth=False))
+
+    config = build(PairsConfig, predictor.task.config, elsewhere=["name"])
+    data = PairData(dataclasses.replace(config, recordings=(recording,), held_out=1))
+    batch = jax.tree.map(lambda *rows: np.stack(rows), *(data.load("val", i, fine=True) for i in range(8)))
+    outputs = predictor({name: rows for name, rows in batch.items() if name != "T_source_target"})
+    np.testing.assert_allclose(outputs["T_source_target"], refined[:8], atol=1e-4)  # As `jvo test` has it.
+    labels = motion_of(config).to_vector(truth[:8])
+    before, after = (np.abs(outputs[name] - labels).mean(0) for name in ("unrefined", "motion"))
+    assert after[:3].sum() < 0.5 * before[:3].sum() and after[3] < 0.5 * before[3]
 
 
 @pytest.mark.parametrize(
@@ -100,6 +137,9 @@ def test_predict_writes_camera_poses_without_tensorflow(jvo, trained, recording,
         ((*ROOMS, "train.init_from=/no/such"), "/no/such: has no checkpoint"),
         ((*ROOMS, "train.batch_size=6"), "not divisible by the 4 devices. Use a multiple of 4, such as 8."),
         ((*RECORDINGS, "task.recordings=[/no/such]"), "/no/such"),
+        ((*ROOMS, "task.model.intrinsics=true"), "the matcher always uses the calibration"),
+        ((*ROOMS, "task.loss={location_weight: 0, orientation_weight: 0, flow_weight: 0}"), "has no term"),
+        ((*RECORDINGS, "task.recordings=[a]", "task.rooms.fovs_deg=[50]"), "Use task.augment.zoom"),
         (RECORDINGS, "task.recordings is empty"),
     ],
 )
@@ -132,35 +172,29 @@ def test_a_corrupt_image_is_named(jvo, recording, tmp_path, cache):
 @pytest.mark.parametrize(
     ("name", "keys"),
     [
-        ("7scenes/redkitchen", "task.model.network=cnn train.precision=bfloat16"),
-        ("kitti/sequences/06", "task.augment.swap=0"),
+        (
+            "7scenes/redkitchen",
+            "task.model.network=cnn task.model.intrinsics=true task.loss.photometric_weight=1 "
+            "train.precision=bfloat16",
+        ),
+        ("kitti/sequences/06", "task.augment.swap=0"),  # With labels as from a monocular `jvo track`.
     ],
 )
 def test_real_recordings_train_and_predict(jvo, real_data, tmp_path, name, keys):
-    keys += " train.steps=2 task.width=32 task.height=24 task.model.warps=1"
+    path, run, monocular = real_data / name, tmp_path / "run", "kitti" in name
+    labels = write_tracked(tmp_path / "tracked", open_recording(path), scale=0.1) if monocular else path
+    keys += " train.steps=2 task.width=32 task.height=16 task.model.warps=1 task.model.width=4"
+    assert jvo(*RECORDINGS, f"task.recordings=[{labels}]", f"out={run}", *keys.split())[0] == 0
+    results = json.loads((run / "results.json").read_text())
+    assert results["baselines"].keys() == {"zero_motion", "mean_motion"}
     assert (
-        jvo(*RECORDINGS, f"task.recordings=[{real_data / name}]", f"out={tmp_path / 'run'}", *keys.split())[0]
-        == 0
+        results["metrics"]["rotation_mae"] < 0.3 and ("photometric_loss" in results["metrics"]) != monocular
     )
-    results = json.loads((tmp_path / "run/results.json").read_text())
-    assert (
-        results["baselines"].keys() == {"zero_motion", "mean_motion"}
-        and results["metrics"]["rotation_mae"] < 0.3
-    )
-    assert (
-        jvo(
-            "predict",
-            tmp_path / "run",
-            real_data / name,
-            real_data / name,
-            "--stop",
-            10,
-            "--out",
-            tmp_path / "out",
-        )[0]
-        == 0
-    )
+    status, _, err = jvo("predict", run, path, path, "--stop", 10, "--out", tmp_path / "out")
+    assert status == 0 and ("its lengths are not in metres" in err) == monocular
     assert [len(read_trajectory(path)) for path in tmp_path.glob("out/*/trajectory.txt")] == [10, 10]
+    if monocular:
+        assert "refinement needs depth images" in jvo("predict", run, path, "--refine", "--out", tmp_path)[2]
 
 
 @pytest.mark.parametrize("command", ["", "train", "test", "predict", "import", "generate"])

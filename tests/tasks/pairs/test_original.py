@@ -4,6 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -14,6 +15,7 @@ from jvo.settings import flatten
 from jvo.tasks import load_run
 from jvo.tasks.pairs.original.formulas import tabulate
 from jvo.training import checkpoints
+from jvo.tree import num_parameters
 
 ORIGINAL = Path(__file__).with_name("original.yaml")
 
@@ -33,10 +35,14 @@ def both(changes):
     return {f"{split}.dataset.{key}": value for split in ("train", "val") for key, value in changes.items()}
 
 
-def translated(files, *flags):
+def experiment(files, *flags):
     add_config(parser := argparse.ArgumentParser())
     add_overrides(parser)
-    task, config = experiment_from_flags(parser.parse_args(["--config-file", files, *flags]))
+    return experiment_from_flags(parser.parse_args(["--config-file", files, *flags]))
+
+
+def translated(files, *flags):
+    task, config = experiment(files, *flags)
     return flatten(task.config), config.train
 
 
@@ -134,13 +140,16 @@ def test_a_mistake_is_named(config_file, changes, message):
         translated(config_file(changes))
 
 
-@pytest.mark.parametrize("layout", ["resized", "full"])
-def test_the_papers_config_trains_on_each_layout(jvo, config_file, generated, tmp_path, layout):
-    changes = both({"params.data_root": str(generated), "params.environment_dataset": layout})
+def test_the_papers_config_trains_on_both_layouts(jvo, config_file, generated, tmp_path):
+    """Narrowed, since compiling and running the published size takes minutes. Only its shapes are traced."""
+    changes = both({"params.data_root": str(generated), "params.environment_dataset": "resized"})
+    task = experiment(config_file(changes))[0]
+    assert num_parameters(jax.eval_shape(task.init, jax.random.key(0), None)[0]) == 4_244_346
     changes |= {"epochs": 2, "train.loader.params.batch_size": 1, "optim.params.weight_decay": 0.1}
-    status, _, err = jvo("--config-file", config_file(changes), "--num-dataset-items", 4)
+    keys = f"task.splits.val.folder={generated}/full/val", "task={width: 48, height: 32}"
+    keys += ("task.model={width: 4, groups: 2, hidden: [8, 8]}",)
+    status, _, err = jvo("--config-file", config_file(changes), "--num-dataset-items", 4, *keys)
     assert status == 0 and "'val' is cut to a uniform sample of 4 pairs" in err
-    assert json.loads((tmp_path / "vo/run.json").read_text())["parameters"] == 4_244_346
     assert parse_yaml((tmp_path / "vo/config.yaml").read_text(), "")["task"]["name"] == "pairs"
     first, second = (checkpoints.load_weights(tmp_path / "vo", step)[0]["regressor"] for step in (1, 2))
     assert (first["action_embedding"] == second["action_embedding"]).all()

@@ -11,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from jvo.geometry.camera import Camera
-from jvo.geometry.host import invert, make_pose
-from jvo.recordings.rendered import Robot, make_room, render
+from jvo.geometry.host import invert
+from jvo.recordings.rendered import Robot
 from jvo.tasks.pairs import (
     AugmentConfig,
     BinsConfig,
@@ -69,16 +68,6 @@ def test_the_full_rotation_error_is_the_geodesic_angle():
     close(errors["translation_mae"], np.abs(a - b)[:, :3].sum(1))
 
 
-@pytest.fixture(scope="module")
-def rendered():
-    camera = Camera(fx=60, fy=62, cx=44, cy=30, width=96, height=64)  # Off centre, so that a flip moves it.
-    T = make_pose(Rotation.from_rotvec([0.02, 0.1, -0.04]).as_matrix(), np.array([0.2, -0.05, 0.1]))
-    colour, depth = map(
-        jnp.stack, zip(*(render(make_room(1), pose, camera.rays()) for pose in (np.eye(4), T)), strict=True)
-    )
-    return Pair(colour, depth, jnp.float32(camera.intrinsics), jnp.float32([0, 1, 0]), None, jnp.float32(T))
-
-
 @jax.jit
 def photometric_error(pair, T):
     pair = jax.tree.map(lambda x: x[None], pair)
@@ -88,7 +77,7 @@ def photometric_error(pair, T):
 
 
 @pytest.mark.parametrize(
-    "options", [{"swap": 1}, {"flip": 1}, {"synthetic": 1}, {"synthetic": 1, "swap": 1, "flip": 1}]
+    "options", [{"swap": 1}, {"flip": 1}, {"synthetic": 1}, {"synthetic": 1, "swap": 1, "flip": 1, "zoom": 3}]
 )
 def test_an_augmented_pair_still_matches_its_label(rendered, options):
     config = AugmentConfig(**{"swap": 0, "flip": 0} | options)
@@ -97,6 +86,7 @@ def test_an_augmented_pair_still_matches_its_label(rendered, options):
     assert photometric_error(pair, pair.T_source_target) < 0.3 * photometric_error(
         pair, rendered.T_source_target
     )
+    assert (pair.intrinsics[0] > 1.2 * rendered.intrinsics[0]) == (config.zoom > 1)
     assert pair.action.tolist() == ([0, 0, 1] if config.swap + config.flip == 1 else [0, 1, 0])
 
 

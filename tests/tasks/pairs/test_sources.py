@@ -9,8 +9,7 @@ import pytest
 from jvo.data import Cursor
 from jvo.data.pipeline import as_numpy
 from jvo.errors import UserError
-from jvo.geometry.camera import Camera
-from jvo.recordings.rendered import drive, make_room, write_recording
+from jvo.recordings.rendered import drive, make_room
 from jvo.tasks.pairs import (
     OnlineConfig,
     PairsConfig,
@@ -155,26 +154,20 @@ def test_an_online_stream_resumes_at_its_cursor(name, shape):
     assert whole[0]["depth"].shape == (4, 2, *shape) and whole[0].keys() == data.load("val", 0).keys()
 
 
-@pytest.fixture(scope="module")
-def recording(tmp_path_factory):
-    poses = drive(room := make_room(0), 0, 19).T_world_camera
-    return write_recording(tmp_path_factory.mktemp("recording"), room, poses, Camera.from_fov(70, **SMALL))
-
-
-def test_recordings_are_split_by_range_and_never_share_a_frame(recording):
-    data = PairData(PairsConfig(recordings=(recording,), gaps=(1, 3), **SMALL))
+def test_recordings_are_split_by_range_and_never_share_a_frame(short_walk):
+    data = PairData(PairsConfig(recordings=(short_walk,), gaps=(1, 3), **SMALL))
     assert data.sizes() == {"train": 15 + 13, "val": 3 + 1}
     assert [split.scenes[0].name[-9:] for split in data.splits.values()] == ["16 to 19)", " 0 to 15)"]
-    held = RecordingConfig(path=recording, split="val", stop=5)
-    assert PairData(PairsConfig(recordings=(held, RecordingConfig(path=recording, start=5)))).sizes() == {
+    held = RecordingConfig(path=short_walk, split="val", stop=5)
+    assert PairData(PairsConfig(recordings=(held, RecordingConfig(path=short_walk, start=5)))).sizes() == {
         "train": 14,
         "val": 4,
     }
-    with pytest.raises(UserError, match="frame 0 is in both splits"):
-        PairData(PairsConfig(recordings=(held, recording))).sizes()
+    with pytest.raises(UserError, match="frame 0 is in both train and val"):
+        PairData(PairsConfig(recordings=(held, short_walk))).sizes()
     with pytest.raises(UserError, match="no actions to filter"):
         PairData(
-            PairsConfig(recordings=(recording,), splits=SplitsConfig(val=SplitConfig(skip_left=True)))
+            PairsConfig(recordings=(short_walk,), splits=SplitsConfig(val=SplitConfig(skip_left=True)))
         ).sizes()
 
 

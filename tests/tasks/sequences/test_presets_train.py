@@ -66,7 +66,7 @@ def test_updates_follow_pytorch_even_for_gradients_as_small_as_epsilon(config, p
     weight, ours = torch.zeros(14, requires_grad=True), {"w": np.zeros(14, np.float32)}
     theirs, optimizer = (
         getattr(torch.optim, peer)([weight], lr=0.01),
-        make_optimizer(config, lambda _: 0.01, ()),
+        make_optimizer(config, lambda _: 0.01, list(ours)),
     )
     state = optimizer.init(ours)
     for grad in np.float32(RNG.normal(size=(5, 14)) * [0, *10.0 ** -np.arange(13)]):

@@ -135,6 +135,9 @@ def test_a_recording_is_cut_at_a_hole_in_its_truth_and_its_end_is_held_out(tmp_p
     assert found == {"train": [[*range(12)], [*range(14, 34)]], "val": [[*range(34, 42)]], "test": []}
     with pytest.raises(UserError, match="frame 30 is in both train and val"):
         data_of(recordings=[tmp_path, {"path": tmp_path, "start": 30, "split": "val"}]).sizes()
+    held = [{"path": tmp_path, "stop": 30, "split": "val"}, {"path": tmp_path, "start": 29, "split": "test"}]
+    with pytest.raises(UserError, match="frame 29 is in both test and val"):
+        data_of(recordings=held).sizes()
     with pytest.raises(UserError, match="'val' has at most 4 frames in a row"):
         data_of(recordings=[tmp_path], held_out=0.1).sizes()
 

@@ -13,7 +13,7 @@ from jvo.errors import UserError
 from jvo.tasks.sequences import SequencesConfig
 from jvo.tasks.sequences.augment import corrupt, mirror
 from jvo.tasks.sequences.config import AugmentConfig, LossConfig, TermWeights
-from jvo.tasks.sequences.losses import sequence_loss
+from jvo.tasks.sequences.losses import in_label_units, sequence_loss
 from jvo.tasks.sequences.model import Estimate
 
 RNG = np.random.default_rng(0)
@@ -136,3 +136,12 @@ def test_frames_and_labels_are_mirrored_together():
     on = labels[:, 0, 0] < 0
     assert 70 < on.sum() < 130
     assert (flipped[on] == frames[:, :, ::-1]).all() and (flipped[~on] == frames).all()
+
+
+def test_an_estimate_is_brought_to_the_scale_of_a_monocular_path_and_not_to_that_of_metres():
+    shrunk = TRUE * np.float32([1, 1, 1, 0.1, 0.1, 0.1])
+    shrunk[1, 3:] = 99  # Padding.
+    arguments = Estimate(shrunk, shrunk), TRUE, np.array([4, 4, 0]), VALID
+    found = jax.jit(jax.vmap(in_label_units, axis_name="data"))(*jax.tree.map(lambda x: x[None], arguments))
+    for vectors in found:
+        np.testing.assert_allclose(vectors[0][VALID], np.r_[TRUE[:2], shrunk[2:]][VALID], rtol=1e-4)

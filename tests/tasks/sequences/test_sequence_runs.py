@@ -19,9 +19,11 @@ from jvo.cli import run
 from jvo.data import Cursor
 from jvo.data.pipeline import as_numpy
 from jvo.geometry.host import accumulate, make_pose
-from jvo.tasks import load_experiment, load_run
+from jvo.recordings import open_recording
+from jvo.tasks import load_experiment, load_run, motion_prior
 from jvo.tasks.sequences.motion import rotation_from_angles
 from jvo.trajectory import read_trajectory
+from tests.labels.folders import write_tracked
 from tests.tasks.sequences.folders import snapshot, write_kitti, write_midair
 
 TINY = ["task.width=32", "task.height=16", "task.model.scale=0.02", "train.batch_size=4", "train.steps=2"]
@@ -34,14 +36,20 @@ def results_of(folder):
 
 @pytest.fixture(scope="module")
 def mixed(tmp_path_factory):
-    """SelfAttentionVO in the published recipe, with every augmentation, on KITTI and zipped Mid-Air."""
+    """SelfAttentionVO in the published recipe, with every augmentation, on KITTI and zipped Mid-Air.
+
+    One more training drive has the labels of a monocular `jvo track`.
+    """
     root = tmp_path_factory.mktemp("mixed")
     write_kitti(root / "data" / "kitti", "00", 12)
     for folder, frames in (("Kite_training", 14), ("MidAir_valid", 9), ("VO_test", 13)):
         write_midair(root / "data" / "midair" / folder / "sunny", ["0000"], frames, zipped=True)
+    drive = open_recording(write_kitti(root / "data" / "own", "00", 8))
+    write_tracked(root / "data" / "tracked", drive, scale=0.01)
     before = snapshot(root / "data")
     keys = [
         f"task.root=[{root}/data/kitti, {root}/data/midair]",
+        f"task.recordings=[{root}/data/tracked]",
         f"task.cache={root}/cache",
         f"out={root}/run",
     ]
@@ -80,8 +88,8 @@ def test_midair_and_kitti_train_together_and_the_test_split_is_exported(jvo, mix
     assert results["metrics"]["loss"] == pytest.approx(results["metrics"]["benchmark_loss"])
     assert results["baselines"]["zero_motion"]["rotation_mae"] == pytest.approx(0.04)
     assert np.abs(predictor.model_state["batch_stats"]["encoder"]["conv1"]["norm"]["mean"]).min() > 0
-    assert len(list((mixed / "cache").glob("v1/*/*"))) == 12 + 14 + 9  # Each frame once.
-    alone = [f"task.root={mixed}/data/midair/VO_test", "task.augment.held_out=true"]
+    assert len(list((mixed / "cache").glob("v1/*/*"))) == 12 + 8 + 14 + 9  # Each frame once.
+    alone = [f"task.root={mixed}/data/midair/VO_test", "task.recordings=null", "task.augment.held_out=true"]
     status, out, _ = jvo("test", mixed / "run", *alone, "--split", "test", "--json", "--out", tmp_path)
     assert status == 0
     assert len(read_trajectory(tmp_path / "trajectory_0000.estimate.kitti.txt")) == 13
@@ -89,12 +97,32 @@ def test_midair_and_kitti_train_together_and_the_test_split_is_exported(jvo, mix
 
 
 def test_predict_gives_the_poses_that_testing_scores(mixed, predictor, predict, tmp_path):
-    poses = predict(mixed / "data/midair/MidAir_valid/sunny/color_left/trajectory_0000")
+    poses = predict(flight := mixed / "data/midair/MidAir_valid/sunny/color_left/trajectory_0000")
     (tmp_path / "scored.txt").write_text(
         predictor.task.evaluate(predictor, "val").files()["trajectory_0000.estimate.tum.txt"]
     )
     np.testing.assert_allclose(poses.T_world_camera, read_trajectory(tmp_path / "scored.txt").T_world_camera)
     assert "ATE" in (tmp_path / "out" / "report.html").read_text()
+    prior = motion_prior(predictor, open_recording(flight))
+    np.testing.assert_allclose(accumulate(np.stack(list(prior.motions))), poses.T_world_camera, atol=1e-6)
+    assert prior.metric
+
+
+def test_monocular_labels_are_scored_at_their_own_scale_and_mark_the_model(mixed, predictor):
+    keys = ["task.root=null", f"task.recordings=[{{path: {mixed}/data/tracked, split: train}}]"]
+    task, _ = load_experiment(mixed / "run" / "config.yaml", keys)
+    scores = task.evaluate(predictor, "train")
+    assert scores.baselines["zero_motion"]["translation_mae"] == pytest.approx(1, rel=1e-4)  # One mean step.
+    rows = scores.files()["00.estimate.kitti.txt"].splitlines()
+    assert np.linalg.norm(np.diff(np.loadtxt(rows)[:, 3::4], axis=0), axis=1).sum() == pytest.approx(
+        7, rel=1e-4
+    )
+    batch = next(as_numpy(task.dataset("train", Cursor(0, 1))))
+    assert "unscaled" in jax.eval_shape(task.init, jax.random.key(0), batch)[1]
+
+
+def test_only_a_pair_model_is_refined(predict, tmp_path):
+    assert "Leave --refine out" in predict(tmp_path, "--refine")
 
 
 def test_predict_does_not_take_the_grey_camera_where_training_takes_the_colour_one(predict, tmp_path):

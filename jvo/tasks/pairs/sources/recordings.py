@@ -1,55 +1,47 @@
-"""Pairs from recordings with ground truth, split by recording or by a range of frames."""
+"""Pairs from recordings, with true poses, the tracker's, or none."""
 
-import itertools
-from pathlib import Path
-from typing import NamedTuple
+import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.recordings import Frame, Recording, open_recording
-from jvo.tasks.pairs.config import PairsConfig, RecordingConfig
+from jvo.labels.splits import Part, open_parts
+from jvo.recordings import Frame, Recording
+from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.sources.split import Pairs, Scene, Shot, Split, join, pairs_along
 
-
-class _Part(NamedTuple):
-    recording: Recording
-    frames: range
-    split: str
+_MOST_FINE_PIXELS = 500_000
+_UNSCALED_STEP = 0.05  # About a hand's in metres, in a room as deep as the matcher first guesses.
 
 
-def open_recordings(config: PairsConfig, name: str) -> Split:
+def open_recordings(config: PairsConfig) -> dict[str, Split]:
+    """The splits "train" and "val", and "test" if some recording is listed for it."""
     if not config.recordings:
         raise UserError('task.recordings is empty. Name them, as in "task.recordings=[path/a, path/b]".')
-    entries = [
-        e if isinstance(e, RecordingConfig) else RecordingConfig(path=Path(e)) for e in config.recordings
-    ]
-    held_out = 0.0 if any(entry.split == "val" for entry in entries) else config.held_out
-    parts = [part for entry in entries for part in _parts(entry, held_out, min(config.gaps))]
-    _check_apart(parts)
-    scenes, pairs, notes = list[Scene](), [], []
-    for whole, frames, _ in (part for part in parts if part.split == name):
-        recording = fit_to_model(whole.select(frames.start, frames.stop), config, depth=config.depth)
-        poses, has_pose = recording.true_poses()
-        pairs.append(
-            pairs_along(len(scenes), poses, config.gaps, has_pose=has_pose, actions=recording.actions)
-        )
-        scenes.append(_scene(f"{recording.path} (frames {frames[0]} to {frames[-1]})", recording))
-        notes += [f"{recording.path}: {note}" for note in recording.notes]
-        if config.motion == "planar" and _tilts(pairs[-1], config):
-            notes.append(
-                f"{recording.path}: the camera rolls or pitches, which only task.motion=6dof estimates."
-            )
-        if dropped := int((~has_pose).sum()):
-            notes.append(
-                f"{scenes[-1].name}: {dropped} frames lie outside the ground truth, and are left out."
-            )
-    return Split(scenes, join(pairs), True, notes)
+    parts = open_parts(
+        config.recordings,
+        config.held_out,
+        unscaled_step=_UNSCALED_STEP,
+        gap=min(config.gaps),
+        needs_labels=not config.loss.self_supervised,
+        allows_repeats=True,
+    )
+    names = dict.fromkeys(["val", "train", *(part.split for part in parts)])
+    size = fine_size(part.recording for part in parts) if config.refine else None
+    return {name: _to_split(config, [part for part in parts if part.split == name], size) for name in names}
 
 
 def fit_to_model(recording: Recording, config: PairsConfig, *, depth: bool) -> Recording:
     """The one way to decode, for training and for prediction."""
     return recording.decoding(depth=depth, right=False).resized(*config.frame_size)
+
+
+def fine_size(recordings: Iterable[Recording]) -> tuple[int, int]:
+    """One size at which to refine them all: the smallest one's, shrunk by a whole factor if that is large."""
+    width, height = min((recording.size for recording in recordings), key=math.prod)
+    factor = math.ceil(math.sqrt(width * height / _MOST_FINE_PIXELS))
+    return width // factor, height // factor
 
 
 def inputs_of(recording: Recording) -> frozenset[str]:
@@ -72,34 +64,25 @@ def _tilts(pairs: Pairs, config: PairsConfig) -> bool:
     return bool(len(turned) and np.median(turned) > np.radians(0.1))
 
 
-def _scene(name: str, recording: Recording) -> Scene:
-    return Scene(name, recording.camera, inputs_of(recording), lambda index: to_shot(recording.frame(index)))
-
-
-def _parts(entry: RecordingConfig, held_out: float, gap: int) -> list[_Part]:
-    recording = open_recording(
-        entry.path, calib=entry.calib, fov_deg=entry.fov_deg, depth_scale=entry.depth_scale
-    )
-    if recording.truth is None:
-        raise UserError(f"{entry.path}: has no ground truth to learn from. Put a groundtruth.txt in it.")
-    posed = np.flatnonzero(recording.select(entry.start, entry.stop).true_poses()[1]) + (entry.start or 0)
-    if len(posed) <= gap:
-        raise UserError(
-            f"{entry.path}: its truth covers {len(posed)} frames, too few for a pair. Compare the times."
-        )
-    frames = range(len(recording))[entry.start : entry.stop]
-    count = 0 if entry.split else round(held_out * len(posed))
-    if count <= gap:
-        return [_Part(recording, frames, entry.split or "train")]
-    cut = int(posed[-count])
-    ranges = {"train": range(frames.start, cut), "val": range(cut, frames.stop)}
-    return [_Part(recording, frames, split) for split, frames in ranges.items() if frames]
-
-
-def _check_apart(parts: list[_Part]) -> None:
-    for a, b in itertools.product(*([part for part in parts if part.split == s] for s in ("train", "val"))):
-        shared = range(max(a.frames.start, b.frames.start), min(a.frames.stop, b.frames.stop))
-        if shared and a.recording.path.samefile(b.recording.path):
-            raise UserError(
-                f"{a.recording.path}: frame {shared[0]} is in both splits. Part them with start and stop."
+def _to_split(config: PairsConfig, parts: Iterable[Part], fine: tuple[int, int] | None) -> Split:
+    scenes, pairs, notes = list[Scene](), [], []
+    for number, part in enumerate(parts):
+        recording = fit_to_model(part.selected, config, depth=config.depth)
+        scenes.append(_scene(part, recording, fine and part.selected.decoding(right=False).resized(*fine)))
+        pairs.append(
+            pairs_along(
+                number, part.T_world_camera, config.gaps, stretch=part.stretch, actions=recording.actions
             )
+        )
+        if config.motion == "planar" and _tilts(pairs[-1], config):
+            notes.append(
+                f"{recording.path}: the camera rolls or pitches, which only task.motion=6dof estimates."
+            )
+    return Split(scenes, join(pairs), True, notes)
+
+
+def _scene(part: Part, recording: Recording, fine: Recording | None) -> Scene:
+    name = f"{recording.path} (frames {part.frames[0]} to {part.frames[-1]})"
+    return Scene(
+        name, recording.camera, inputs_of(recording), lambda i: to_shot(recording.frame(i)), part.unit, fine
+    )

@@ -21,9 +21,9 @@ def room_seed(seed: int, family: str, number: int) -> list[int]:
     return [FAMILIES[family], seed, number]
 
 
-def robot_camera(config: PairsConfig) -> Camera:
+def robot_camera(config: PairsConfig, fov_deg: float | None = None) -> Camera:
     width, height = config.frame_size
-    return Camera.from_fov(config.robot.fov_deg, width=width, height=height)
+    return Camera.from_fov(fov_deg or config.robot.fov_deg, width=width, height=height)
 
 
 def shoot(
@@ -35,9 +35,11 @@ def shoot(
 
 def open_rooms(config: PairsConfig, name: str) -> Split:
     """Nothing is rendered or compiled until a frame is asked for."""
-    camera, rooms = robot_camera(config), config.rooms
+    rooms = config.rooms
+    fovs_deg = rooms.fovs_deg if name == "train" else ()
 
     def visit(number: int) -> tuple[Scene, Pairs]:
+        camera = robot_camera(config, fovs_deg[number % len(fovs_deg)] if fovs_deg else None)
         room = make_room(seed := room_seed(rooms.seed, name, number))
         poses, actions, collisions = drive(room, [*seed, 1], rooms.steps, config.robot)
 

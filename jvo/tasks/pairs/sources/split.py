@@ -9,6 +9,8 @@ from jaxtyping import Bool, Float, Float32, Int, UInt8
 
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert
+from jvo.labels.units import METRES
+from jvo.recordings import Recording
 from jvo.recordings.rendered.robot import ACTIONS, FORWARD, LEFT, RIGHT
 from jvo.tasks.pairs.config import SplitConfig
 
@@ -25,6 +27,8 @@ class Scene(NamedTuple):
     camera: Camera | None
     has: frozenset[str]  # Of the optional inputs.
     shot: Callable[[int], Shot]
+    unit: int = METRES  # Of its labels.
+    fine: Recording | None = None  # Its frames as refinement takes them, if those are larger.
 
 
 class Pairs(NamedTuple):
@@ -45,6 +49,11 @@ class Split(NamedTuple):
     has_paths: bool  # Whether its pairs join up into trajectories.
     notes: Sequence[str] = ()
 
+    @property
+    def units(self) -> Int[np.ndarray, " n"]:
+        """Of each pair's label."""
+        return np.array([scene.unit for scene in self.scenes], np.int32)[self.pairs.scene]
+
 
 def join(parts: Iterable[Pairs]) -> Pairs:
     frames, actions = np.zeros(0, np.int32), np.zeros((0, ACTIONS), np.int16)
@@ -58,13 +67,13 @@ def pairs_along(
     T_world_camera: Float[np.ndarray, "n 4 4"],
     gaps: Iterable[int],
     *,
-    has_pose: Bool[np.ndarray, " n"] | None = None,
+    stretch: Int[np.ndarray, " n"] | None = None,  # As in a `Part`.
     actions: Int[np.ndarray, " n-1"] | None = None,
     collisions: Bool[np.ndarray, " n-1"] | None = None,
 ) -> Pairs:
     """Every two frames of a path that lie one of `gaps` apart, by gap and then by frame."""
     count = len(T_world_camera)
-    has_pose = np.ones(count, bool) if has_pose is None else has_pose
+    stretch = np.zeros(count, int) if stretch is None else stretch
     steps = np.zeros((count, ACTIONS + 1), int)  # A column for each action, and one for collisions.
     if actions is not None:
         steps[np.arange(1, count), actions] = 1
@@ -72,7 +81,7 @@ def pairs_along(
         steps[1:, ACTIONS] = collisions
     totals, parts = steps.cumsum(0), []
     for gap in sorted(gaps):
-        source = np.flatnonzero(has_pose[:-gap] & has_pose[gap:])
+        source = np.flatnonzero((stretch[:-gap] == stretch[gap:]) & (stretch[gap:] >= 0))
         target, between = source + gap, totals[source + gap] - totals[source]
         T = invert(T_world_camera[source]) @ T_world_camera[target]
         parts.append(

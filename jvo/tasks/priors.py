@@ -1,0 +1,35 @@
+"""A trained odometry model as plain motions along a recording, which is how the tracker takes a prior."""
+
+from collections.abc import Callable, Generator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jvo.errors import UserError
+from jvo.labels.units import UNSCALED
+from jvo.plugins import find_function
+from jvo.recordings import Recording
+from jvo.training.predictor import Predictor
+
+_ODOMETRY = {
+    "pairs": "jvo.tasks.pairs.predict:motions_along",
+    "sequences": "jvo.tasks.sequences.predict:motions_along",
+}
+
+
+class MotionPrior(NamedTuple):
+    # `T_previous_camera` of every frame but the first, worked out a few frames ahead of their use.
+    motions: Generator[Float[np.ndarray, "4 4"]]
+    metric: bool  # False for a model that has learned from monocular labels alone.
+
+
+def motion_prior(predictor: Predictor, recording: Recording) -> MotionPrior:
+    """For a pair or sequence run. It compiles, and refuses a recording that lacks an input of the model."""
+    if (name := predictor.task.config.get("name")) not in _ODOMETRY:
+        raise UserError(
+            f"{predictor.config.out}: is a run of the task '{name}', which estimates no motion. "
+            f"Give a run of {' or '.join(_ODOMETRY)}."
+        )
+    motions_along: Callable = find_function(_ODOMETRY[name], "task.name")
+    return MotionPrior(motions_along(predictor, recording), UNSCALED not in predictor.model_state)
