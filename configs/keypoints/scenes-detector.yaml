@@ -7,5 +7,6 @@ task:
   loss: {anchors: [64, 32]}
 train:
   steps: 1000
+  evaluate_every: 1000
   monitor: mean_iou
   monitor_mode: max

@@ -5,4 +5,3 @@ base: garments.yaml
 task:
   garments: {canvas: 128, scale: [0.25, 0.5]}
   augment: {box_crops: 0.5}
-train: {steps: 700, evaluate_every: 1000}
