@@ -40,3 +40,13 @@ def jvo(capsys):
         return (status, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """The tracker's cache for this test run alone, which its workers share."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "tracker-cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JVO_CACHE", str(folder))
+        yield folder

@@ -81,7 +81,7 @@ class TrainConfig:
     min_delta: NonNegative = 0.0
 
     checkpoint_every: Duration = 500
-    keep_last: Index | Literal["all"] = 1
+    keep_last: Index | Literal["all"] = 2  # The older one serves if the newer is damaged.
     keep_best: bool = True
     keep_every: Duration | None = None
 

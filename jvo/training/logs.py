@@ -4,7 +4,6 @@ import collections
 import contextlib
 import json
 import os
-import re
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -39,7 +38,7 @@ class SilentLogs:
 
 class Logs(SilentLogs, contextlib.ExitStack):
     def __init__(self, run: Path, progress: Progress, steps: int, batch_size: int) -> None:
-        from tensorboardX import SummaryWriter
+        from jvo.training.board import Board  # tensorboardX is slow to import.
 
         super().__init__()
         self._steps, self._batch_size = steps, batch_size
@@ -48,8 +47,8 @@ class Logs(SilentLogs, contextlib.ExitStack):
         # Rows past the checkpoint are from work that was lost, and will be written again.
         self._rows = self.enter_context((run / run_folder.METRICS).open("ab"))
         self._rows.truncate(min(progress.log_bytes, self._rows.tell()))
-        board = SummaryWriter(str(run / run_folder.TENSORBOARD), purge_step=progress.step + 1)
-        self._board = self.enter_context(board)
+        self._board = Board(run / run_folder.TENSORBOARD, progress.step + 1)
+        self.callback(self._board.close)
         self._console = self.enter_context(Console(progress.step, steps))
 
     def step(self, step: int, loss: float, waited_seconds: float) -> None:
@@ -65,8 +64,8 @@ class Logs(SilentLogs, contextlib.ExitStack):
 
     def training_row(self, step: int, scalars: Mapping[str, float]) -> None:
         self._row(step, "train", scalars)
-        self._board.add_scalar("time/examples_per_second", self._speed.examples_per_second, step)
-        self._board.add_scalar("time/input_wait_share", self._speed.input_wait_share, step)
+        self._board.scalar("time/examples_per_second", self._speed.examples_per_second, step)
+        self._board.scalar("time/input_wait_share", self._speed.input_wait_share, step)
 
     def evaluation(self, step: int, split: str, results: Results) -> None:
         self._row(step, split, results.metrics)
@@ -77,12 +76,11 @@ class Logs(SilentLogs, contextlib.ExitStack):
 
     def pictures(self, step: int, split: str, results: Results) -> None:
         for caption, pixels in results.stills.items():
-            tag = re.sub(r"\W+", "_", caption)  # tensorboardX warns of any other character.
-            self._board.add_image(f"{split}/{tag}", pixels, step, dataformats="HWC")
+            self._board.image(f"{split}/{caption.replace('/', ' ')}", pixels, step)
 
     def timings(self, step: int, seconds: Mapping[str, float]) -> None:
         for name, value in seconds.items():
-            self._board.add_scalar(f"time/{name}", value, step)
+            self._board.scalar(f"time/{name}", value, step)
         say(f"step {step}  one batch  {format_scores(seconds)}")
 
     def say(self, text: str) -> None:
@@ -98,7 +96,7 @@ class Logs(SilentLogs, contextlib.ExitStack):
         )
         self._rows.flush()
         for name, value in scalars.items():
-            self._board.add_scalar(f"{split}/{name}", value, step)
+            self._board.scalar(f"{split}/{name}", value, step)
 
 
 def results_record(step: int, results: Results) -> dict[str, Any]:

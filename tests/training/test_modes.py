@@ -5,10 +5,10 @@ import re
 
 import numpy as np
 import pytest
-from tensorboardX import SummaryWriter
 
 from jvo.data import Cursor
 from jvo.training import RunConfig, TrainConfig, load_predictor, train
+from jvo.training.board import Board
 from jvo.training.modes import with_modes
 from tests.training.toy import ToyConfig, examples, make_task
 
@@ -42,7 +42,7 @@ def test_passes_are_timed_once(runs, capsys):
 
 def test_pictures_are_logged_at_the_first_evaluation_of_each_interval(runs, monkeypatch):
     steps = []
-    monkeypatch.setattr(SummaryWriter, "add_image", lambda self, tag, pixels, step, **_: steps.append(step))
+    monkeypatch.setattr(Board, "image", lambda self, tag, pixels, step: steps.append(step))
     runs.train(steps=14, evaluate_every=2, pictures_every="1 epoch")  # Five steps.
     assert steps == [6, 10, 14]
 
@@ -72,15 +72,15 @@ def test_a_preview_scores_the_start_of_val_and_shows_a_batch_of_each_split(tmp_p
 
     shown, task = [], make_task(ToyConfig())._replace(illustrate=illustrate, evaluate=None)
     monkeypatch.setattr(
-        SummaryWriter,
-        "add_image",
-        lambda self, tag, pixels, step, **_: shown.append((step, tag, pixels.max())),
+        Board,
+        "image",
+        lambda self, tag, pixels, step: shown.append((step, tag, pixels.max())),
     )
     config = RunConfig(out=tmp_path, train=TrainConfig(steps=3, batch_size=4, preview_every=3))
     train(task, config)
     assert shown == [  # Training takes every seventh of 40 examples.
-        *[(1, "train/first_index", 0), (1, "preview/first_index", 0)],
-        *[(3, "train/first_index", 8 * 7 % 40), (3, "preview/first_index", 0)],
+        *[(1, "train/first index", 0), (1, "preview/first index", 0)],
+        *[(3, "train/first index", 8 * 7 % 40), (3, "preview/first index", 0)],
     ]
     rows = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
     errors = (load_predictor(task, config)(val := examples("val")) - val["y"]) ** 2

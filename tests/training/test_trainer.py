@@ -66,7 +66,7 @@ def test_resuming_raising_the_steps_and_rewinding_equal_an_unbroken_run(runs, mo
     runs.train("parts", DROPOUT, steps=24, keep_last="all", options={"checkpoint": 16})
     runs.assert_identical("whole", "parts")
     assert run_folder.saved_steps(runs.root / "parts/superseded-1") == [20, 24]
-    with pytest.raises(UserError, match='keep_last is "all" there, and 1 here'):
+    with pytest.raises(UserError, match='keep_last is "all" there, and 2 here'):
         runs.train("parts", DROPOUT, steps=24)
     runs.train("parts", DROPOUT, steps=24, keep_last="all")
     runs.assert_identical("whole", "parts")
@@ -137,8 +137,8 @@ def test_a_folder_of_other_things_is_left_alone(runs, restart):
 @pytest.mark.parametrize(
     ("keys", "kept"),
     [
-        ({}, [4, 12]),
-        ({"keep_last": 2, "keep_best": False}, [8, 12]),
+        ({}, [4, 8, 12]),
+        ({"keep_last": 1, "keep_best": False}, [12]),
         ({"keep_last": 0, "keep_best": False, "keep_every": "1 epoch"}, [5, 10]),
         ({"keep_last": 0, "keep_best": False}, []),
     ],
