@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: install peers quickstart test lint lock
+.PHONY: install peers quickstart test lint lock reference
 
 install: $(INSTALLED)
 
@@ -34,6 +34,10 @@ $(PEERS): | $(INSTALLED)
 
 test: lint peers
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Run this after adding a public name, a flag or a config key.
+reference: install
+	$(BIN)/python -m docs.reference
 
 # Run this after a change to the dependencies in pyproject.toml.
 lock:

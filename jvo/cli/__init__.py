@@ -10,6 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, NoReturn
 
 from jvo import __version__
@@ -72,10 +73,14 @@ def _dispatch(argv: list[str]) -> None:
     name = "train" if argv[0].startswith("-") or "=" in argv[0] else argv.pop(0)
     if name not in COMMANDS:
         raise UserError(f"there is no command '{name}'. {suggest(name, COMMANDS)}")
-    command = importlib.import_module(f"jvo.cli.{name}{'_' * keyword.iskeyword(name)}")
+    command = load_command(name)
     parser = _Parser(prog=f"jvo {name}", description=COMMANDS[name], allow_abbrev=False)
     command.add_arguments(parser)
     command.run(parser.parse_intermixed_args(argv))
+
+
+def load_command(name: str) -> ModuleType:
+    return importlib.import_module(f"jvo.cli.{name}{'_' * keyword.iskeyword(name)}")
 
 
 def _overview() -> str:

@@ -10,6 +10,8 @@ from jaxtyping import Float
 _Points2 = Float[np.ndarray, "*batch 2"]
 _NEWTON_STEPS = 30  # Real lenses need under ten.
 
+__all__ = ["Camera"]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Camera:

@@ -72,6 +72,11 @@ def build_experiment(settings: Settings) -> tuple[Task, RunConfig]:
     return task._replace(config={"name": name, **to_plain(options)}), config
 
 
+def built_in_configs() -> dict[str, Any]:
+    """Each task's dataclass, by the task's name."""
+    return {name: _config_class(find_function(place, "task.name")) for name, place in _BUILT_IN.items()}
+
+
 def _config_class(make_task: Callable[[Any], Task]) -> type | None:
     """The dataclass with which the function's first parameter is annotated. With none, it gets a dict."""
     hint = typing.get_type_hints(make_task).get(next(iter(inspect.signature(make_task).parameters)))

@@ -90,20 +90,20 @@ def best_step(run: Path) -> int | None:
 
 
 def load_progress(run: Path, step: int) -> Progress:
-    saved, amended = _load_record(run, step)["progress"], _path(run, step) / _EVALUATED
+    saved, amended = load_record(run, step)["progress"], _path(run, step) / _EVALUATED
     with _reading(run, step):
         return Progress.from_plain(read_json(amended) if amended.exists() else saved)
 
 
 def load_weights(run: Path, step: int) -> tuple[Params, ModelState]:
-    record = _load_record(run, step)
+    record = load_record(run, step)
     weights = jax.tree.map(_load_arrays(run, step, "weights", record).__getitem__, record["nesting"])
     return weights["params"], weights["model_state"]
 
 
 def load_like(run: Path, step: int, part: str, template: _T) -> _T:
     """The arrays of `part` in the structure of `template`, whose names and shapes they must have."""
-    return arrange_like(_load_arrays(run, step, part, _load_record(run, step)), template, _path(run, step))
+    return arrange_like(_load_arrays(run, step, part, load_record(run, step)), template, _path(run, step))
 
 
 def arrange_like(arrays: dict[str, Any], template: _T, origin: Path) -> _T:
@@ -118,7 +118,7 @@ def arrange_like(arrays: dict[str, Any], template: _T, origin: Path) -> _T:
     return jax.tree.unflatten(jax.tree.structure(template), [arrays[path] for path in wanted])
 
 
-def _load_record(run: Path, step: int) -> dict[str, Any]:
+def load_record(run: Path, step: int) -> dict[str, Any]:
     with _reading(run, step):
         record = _load(run, step, "record")
     check_format(record, FORMAT_VERSION, _path(run, step))

@@ -17,6 +17,8 @@ from jvo.training.callbacks import Callback, EvaluationEvent, StepEvent
 from jvo.training.config import RunConfig, TrainConfig
 from jvo.training.task import Task
 
+__all__ = ["comet_logging"]
+
 OFFLINE_FOLDER = "comet"
 
 

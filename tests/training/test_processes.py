@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pytest
 
+from experiments.kills import is_saving, kill_when
 from jvo.training import run_folder
 
 CONFIG = """
@@ -53,7 +54,10 @@ def finish(process, status=0):
 
 
 def test_a_killed_run_ends_as_an_unbroken_one(launch, runs, jvo):
-    finish(launch("broken", "task.dropout=0.3", TOY_SIGNAL="SIGKILL@13"), -signal.SIGKILL)
+    run = runs.root / "broken"
+    kill_when(
+        launch("broken", "task.dropout=0.3"), lambda: (run / "checkpoints/6").exists() and is_saving(run)
+    )
     with (runs.root / "broken/metrics.jsonl").open("a") as file:
         file.write('{"step": 1')  # As if it had died in the middle of a row.
     _, err = finish(launch("broken", "task.dropout=0.3", TOY_SIGNAL="SIGTERM@22"), 128 + signal.SIGTERM)
