@@ -16,8 +16,9 @@ train:
     - {steps: 200, terms: {energy: 1}}
     - {steps: 2000, terms: {energy: 2, classes: 1, boxes: 1}, running_mean: 5}
   batch_size: 4
-  evaluate_every: 850
-  checkpoint_every: 850
+  preview_every: 200
+  evaluate_every: 1700
+  checkpoint_every: 500
   monitor: ap50
   monitor_mode: max
   optimizer: {learning_rate: 2e-3, warmup: 30, schedule: cosine}

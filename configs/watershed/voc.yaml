@@ -9,15 +9,15 @@ task:
   levels: 8
   view: {scales: [0.27, 0.3, 0.33], max_edge: 128, pad_to: 16, top_left: 0, mirror: 0.5, upside_down: 0.5}
   assigns:
-    energy: {balance: fg_bg_balanced}
+    energy: {balance: by_class}
     classes: {balance: by_class_no_bg}
     boxes: {balance: by_class_no_bg}
   model: {depth: 18, stages: 2, width: 24, pretrained: timm/resnet18.a1_in1k}
-  predict: {box_size: mean}
+  predict: {box_size: mean, cutoff: 4}
 train:
-  phases:
-    - {steps: 1600, terms: {energy: 2, classes: 1, boxes: 1}}
+  steps: 1600
   batch_size: 4
+  preview_every: 100
   evaluate_every: 400
   checkpoint_every: 400
   monitor: ap50

@@ -136,6 +136,9 @@ def _masked_loss(
     if regressed:
         errors = ((output - target.reshape(output.shape) / unit) ** 2).mean(-1)
     else:
-        # A product with the one-hot label fuses, where the gradient of a gather is a slow scatter.
-        errors = -(jax.nn.log_softmax(output) * jax.nn.one_hot(target, output.shape[-1])).sum(-1)
+        # A CPU reduces over whole planes far faster than over a short last axis. A product with the one-hot
+        # label fuses, where the gradient of a gather is a slow scatter.
+        planes = jnp.moveaxis(output, (3, 4), (1, 2))
+        chosen = jax.nn.one_hot(jnp.moveaxis(target, 3, 1), output.shape[-1], axis=2)
+        errors = jnp.moveaxis(-(jax.nn.log_softmax(planes, axis=2) * chosen).sum(2), 1, 3)
     return ((weight * errors).sum((1, 2)) / weight.sum((1, 2)).clip(1e-12)).mean(-1)

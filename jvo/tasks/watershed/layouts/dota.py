@@ -17,6 +17,7 @@ CLASSES = (
     *("roundabout", "soccer-ball-field", "swimming-pool", "container-crane"),
 )
 _LABELS = ("task1_5_tilted", "labelTxt-v1.5", "labelTxt")
+_HEADER_LINES = 12
 _COLUMNS = "x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]"
 
 
@@ -36,8 +37,8 @@ def read_page(file: Path, image: Path) -> Annotation:
     for line_number, line in enumerate(read_text(file, limit_bytes=listing.LIMIT_BYTES).split("\n"), 1):
         cells = [cell.strip('"') for cell in re.findall(r"[^\s,;]+", line.partition("#")[0])]
         # Above the objects stand `imagesource:` and `gsd:`, and perhaps a title or the columns' names.
-        is_header = not names and sum(bool(re.fullmatch(r"[-+.\d]+", cell)) for cell in cells) < 4
-        if not cells or is_header:
+        numeric = [bool(re.fullmatch(r"[-+.\d]+", cell)) for cell in cells]
+        if not cells or (not names and line_number <= _HEADER_LINES and not numeric[0] and sum(numeric) < 4):
             continue
         place = f"{file}:{line_number}: object {len(names) + 1}"
         if len(cells) not in (9, 10) or cells[9:] not in ([], ["0"], ["1"], ["2"]):
