@@ -26,7 +26,7 @@ def find_components(image: Image, sizes: Float[np.ndarray, "classes 2"]) -> Dete
     long_run = np.ones((1, 2 * round(2 * np.median(known[:, 0])) + 1), np.uint8)
     lines = cv2.morphologyEx(ink, cv2.MORPH_OPEN, long_run)
     # A glyph that a staff line crosses is joined up again.
-    blobs = ink & cv2.morphologyEx(ink - lines, cv2.MORPH_CLOSE, np.ones((3, 1), np.uint8))
+    blobs = np.minimum(ink, cv2.morphologyEx(ink - lines, cv2.MORPH_CLOSE, np.ones((3, 1), np.uint8)))
     left, top, width, height, _ = cv2.connectedComponentsWithStats(blobs, connectivity=8)[2][1:].T
     edges = np.stack([left, top, left + width, top + height], 1) - 0.5
     edges = edges[boxes.areas(edges) >= known.prod(1).min() / 4]

@@ -77,7 +77,7 @@ def _components(places: Int[np.ndarray, "n 2"], min_pixels: int) -> Int[np.ndarr
     x, y = places.T
     mask = np.zeros((y.max() + 1, x.max() + 1), np.uint8)
     mask[y, x] = 1
-    owners = cv2.connectedComponents(mask, connectivity=8)[1][y, x]
+    owners = cv2.connectedComponents(mask, connectivity=8)[1][y, x].astype(np.int32)
     return np.where(np.bincount(owners)[owners] >= min_pixels, owners, -1)
 
 

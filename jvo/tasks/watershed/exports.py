@@ -74,7 +74,7 @@ def ap_files(classes: Sequence[str], scores: Scores) -> dict[str, str]:
 
 def class_table(classes: Sequence[str], scores: Scores) -> list[list[str]]:
     rows = [["class", "truths", *(f"AP{100 * x:.0f}" for x in THRESHOLDS), "precision", "recall", "F1"]]
-    for kind in np.flatnonzero(scores.truths + scores.false_alarms):
+    for kind in np.flatnonzero(scores.truths + scores.false_alarms).tolist():
         rates = precision_recall_f1(scores.truths[kind], scores.hits[kind], scores.false_alarms[kind])
         cells = ["" if np.isnan(x) else f"{x:.3f}" for x in (*scores.ap[kind], *rates.values())]
         rows.append([classes[kind], str(scores.truths[kind]), *cells])

@@ -30,7 +30,7 @@ CLASSES = tuple(_KINDS)
 MIN_DISTANCE = 9  # Between centres.
 _SPLITS = ("train", "val", "test")
 _FINE = 8  # Glyphs are drawn this many times as large, for smooth edges.
-_STROKES = {  # In a unit square.
+_STROKES: dict[str, list[list[tuple[float, float]]]] = {  # In a unit square.
     "sharp": [[(0.3, 0.05), (0.3, 1)], [(0.7, 0), (0.7, 0.95)], [(0, 0.4), (1, 0.27)], [(0, 0.73), (1, 0.6)]],
     "flat": [[(0, 0), (0, 1), (0.85, 0.72), (1, 0.58), (0.6, 0.5), (0, 0.62)]],
     "rest": [[(0.2, 0), (1, 0.28), (0.2, 0.48), (0.9, 0.74), (0, 0.76), (0.4, 1)]],
@@ -76,7 +76,7 @@ def _place(
             break
         placed, corner = spans[: len(kept)], corners[attempt]
         if kept and rng.random() < 1 / 3:
-            corner = placed[-1, [2, 1]] + (0, rng.integers(-4, 5))
+            corner = placed[-1, [2, 1]] + np.array([0, rng.integers(-4, 5)])
         span = np.concatenate([corner, corner + extents[attempt]])
         apart = np.hypot(*(boxes.centres(placed) - boxes.centres(span)).T) >= MIN_DISTANCE
         clear = boxes.sizes(boxes.intersect(placed, span)).min(-1) <= 1

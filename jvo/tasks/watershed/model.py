@@ -115,4 +115,4 @@ def _enlarge(x: Features, factor: int) -> Features:
 
 def _passing_the_image(key: Array, shape: Sequence[int], dtype: jnp.dtype = jnp.float32) -> Array:
     """A pretrained backbone sees the image as it is, and at first a faint trace of the help."""
-    return jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(*shape[2:], dtype=dtype).at[-1].set(0.1))
+    return jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(shape[2], shape[3], dtype=dtype).at[-1].set(0.1))

@@ -16,6 +16,7 @@ from jvo.recordings.photos import read_photo
 from jvo.recordings.pixels import to_bytes
 
 Image = UInt8[np.ndarray, "height width channels"]
+Pair = Sequence[float] | np.ndarray  # x and y.
 Masks = Shaped[np.ndarray, " n"]  # Of boolean images, each spanning its object's whole box.
 
 
@@ -29,9 +30,9 @@ class Objects(NamedTuple):
     masks: Masks  # None where they were not read.
 
     def pick(self, which: np.ndarray | slice) -> Self:
-        return self._make(column[which] for column in self)
+        return type(self)(*(column[which] for column in self))
 
-    def moved(self, scale: Sequence[float] = (1, 1), shift: Sequence[float] = (0, 0)) -> Self:
+    def moved(self, scale: Pair = (1, 1), shift: Pair = (0, 0)) -> Self:
         """Scaled about the image's corner and then shifted. A negative scale mirrors."""
 
         def move(points: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ def draw(assign: Assign, objects: Objects, size: tuple[int, int]) -> Drawing:
     corners = np.floor(centres + 1 - sides / 2).astype(int)
     drawn = np.flatnonzero((sides >= (1 if assign.marker else 2)).all(-1))
     ranks = np.append(0, objects.classes if assign.stamp == "classes" else boxes.areas(objects.boxes))
-    for turn, index in enumerate(drawn):
+    for turn, index in enumerate(drawn.tolist()):
         (left, top), (columns, rows) = corners[index].tolist(), sides[index].tolist()
         # Only what lies outside is cut, so the peak stays where it is.
         x0, y0, x1, y1 = max(left, 0), max(top, 0), min(left + columns, width), min(top + rows, height)

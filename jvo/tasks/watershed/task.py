@@ -34,7 +34,6 @@ def make_task(config: WatershedConfig) -> Task:
         load_pretrained=functools.partial(load_pretrained, config.model),
         free_keys=("cache_mib", "predict.overlays"),
         illustrate=evaluator.illustrate,
-        own_state=("classes",),
         phase_options=("help",) if config.model.help else (),
         serving=functools.partial(serving, config),
         config={"name": "watershed", **to_plain(config)},

@@ -120,7 +120,7 @@ def _page(
         names=names,
         boxes=edges,
         place=lambda index: f"{file}: object {keys[index]} ('{names[index][:80]}')",
-        polygons=np.reshape(corners, (-1, 4, 2)) - 0.5,
+        polygons=np.array(corners).reshape(-1, 4, 2) - 0.5,
         read_masks=masks,
     )
 
