@@ -20,9 +20,12 @@ class Contents(NamedTuple):
 
 
 def build_data_set(
-    target: TfdsConfig, kind: str, features: Mapping[str, Any], splits: Mapping[str, Contents]
+    target: TfdsConfig, kind: str, frames: str, features: Mapping[str, Any], splits: Mapping[str, Contents]
 ) -> str:
-    """Returns the data set's folder, which appears only once it is whole. `kind` is the task's name."""
+    """Returns the data set's folder, which appears only once it is whole. `kind` is the task's name.
+
+    `frames` are the config keys that shaped the frames, as `Prepared.index` checks them.
+    """
     tfds, (path, _, version) = import_tfds(), target.name.partition(":")
     if not path.islower() or "/" in path:
         raise UserError(f"'{target.name}' cannot name a new data set. Use lower case, as in rooms:1.0.0.")
@@ -51,7 +54,7 @@ def build_data_set(
             super()._download_and_prepare(*arguments, **options)
             for split, contents in splits.items():
                 places = scan_records([self.data_path / name for name in self.info.splits[split].filenames])
-                own = {"format_version": FORMAT_VERSION, "kind": kind, "places": places}
+                own = {"format_version": FORMAT_VERSION, "kind": kind, "frames": frames, "places": places}
                 np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **own, **contents.index)  # type: ignore[arg-type]
                 index_path(self.data_path, split).write_bytes(buffer.getvalue())
 

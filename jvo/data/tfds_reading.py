@@ -66,21 +66,28 @@ class Prepared:
             ) from error
         self.features, self.splits = self._builder.info.features, list(self._builder.info.splits)
 
-    def index(self, split: str, kind: str) -> dict[str, np.ndarray]:
-        """What `jvo prepare` stored beside a split, so that opening it reads no example."""
+    def index(self, split: str, kind: str, frames: str) -> dict[str, np.ndarray]:
+        """What `jvo prepare` stored beside a split, so that opening it reads no example.
+
+        `frames` are the config keys that shape a frame, which must be those that it was prepared with.
+        """
         if split not in self.splits:
             raise UserError(f"{self.folder}: has no split '{split}'. {suggest(split, self.splits)}")
         advice = f"Make it with `jvo prepare` and a config of the {kind} task."
         try:
             with np.load(io.BytesIO(index_path(self.folder, split).read_bytes()), allow_pickle=False) as file:
                 index = dict(file)
-            version, found = int(index["format_version"]), str(index["kind"])
+            version, found, made = int(index["format_version"]), str(index["kind"]), str(index["frames"])
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise UserError(f"{self.folder}: has no sound index of '{split}'. {advice}") from error
         if version > FORMAT_VERSION:
             raise UserError(f"{self.folder}: has format {version}, too new for this jvo. Upgrade it.")
         if found != kind:
             raise UserError(f"{self.folder}: is for the {found} task. {advice}")
+        if made != frames:
+            raise UserError(
+                f"{self.folder}: was prepared with {made}, not {frames}. Set those, or prepare another."
+            )
         return index
 
     def examples(
@@ -116,12 +123,21 @@ class _Records(Sequence[dict[str, Any]]):
         try:
             with self.shards[shard].open("rb") as file:
                 file.seek(start)
-                return self.decode(file.read(length))
+                record, checksum = file.read(length), file.read(_FOOTER_BYTES)
+            if checksum != _checksum(record):
+                raise ValueError("a changed byte")
+            return self.decode(record)
         except Exception as error:  # A bucket, protobuf and each image decoder raise their own.
             raise UserError(
                 f"{self.shards[shard]}: example {number} cannot be read ({type(error).__name__}). Copy or "
                 "prepare the data set again."
             ) from error
+
+
+def _checksum(record: bytes) -> bytes:
+    """TFRecord's: a CRC-32C, rotated and offset."""
+    crc = import_extra("google_crc32c", "tfds").value(record)
+    return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) % 2**32)
 
 
 def index_path(folder: Any, split: str) -> Any:

@@ -90,15 +90,19 @@ def best_step(run: Path) -> int | None:
 
 
 def load_progress(run: Path, step: int) -> Progress:
-    saved, amended = load_record(run, step)["progress"], _path(run, step) / _EVALUATED
+    record, amended = load_record(run, step), _path(run, step) / _EVALUATED
     with _reading(run, step):
-        return Progress.from_plain(read_json(amended) if amended.exists() else saved)
+        progress = Progress.from_plain(read_json(amended) if amended.exists() else record["progress"])
+        if progress.step != step:
+            raise ValueError("the progress of another step")
+    return progress
 
 
 def load_weights(run: Path, step: int) -> tuple[Params, ModelState]:
     record = load_record(run, step)
-    weights = jax.tree.map(_load_arrays(run, step, "weights", record).__getitem__, record["nesting"])
-    return weights["params"], weights["model_state"]
+    with _reading(run, step):
+        weights = jax.tree.map(_load_arrays(run, step, "weights", record).__getitem__, record["nesting"])
+        return weights["params"], weights["model_state"]
 
 
 def load_like(run: Path, step: int, part: str, template: _T) -> _T:

@@ -60,7 +60,7 @@ def phase_scalars(
         return {**terms, "loss": loss}
     factors = jnp.array(phase.factors)
     if phase.running_mean:
-        factors /= jnp.maximum(state.histories[_history_name(phase)].mean(0), _LEAST_MEAN)
+        factors /= jnp.maximum(abs(state.histories[_history_name(phase)]).mean(0), _LEAST_MEAN)
     total: Any = sum(factor * terms[name] for factor, name in zip(factors, phase.terms, strict=True))
     logged = {name: x for name, x in terms.items() if {name, name.partition("/")[0]} & {*phase.terms}}
     return {**logged, "loss": total}
@@ -76,6 +76,13 @@ def optimizer_state(phase: Phase, state: Any, step: Int[Array, ""]) -> optax.Opt
 
     own = state.optimizers[_optimizer_name(phase)]
     return jax.tree.map(lambda x: x._replace(count=step) if is_schedule(x) else x, own, is_leaf=is_schedule)
+
+
+def without_resting(phase: Phase, updates: dict[str, Array], grads: dict[str, Array]) -> dict[str, Array]:
+    """A parameter that the phase's terms do not reach stays put. Weight decay alone would wear it away."""
+    if phase.terms is None:
+        return updates
+    return {path: jnp.where(grads[path].any(), update, 0) for path, update in updates.items()}
 
 
 def after_update(phase: Phase, state: Any, own: optax.OptState, scalars: Mapping[str, Array]) -> Any:

@@ -18,7 +18,7 @@ from jvo.training.run_folder import (
     RECORD,
     REPORT,
     RESULTS,
-    read_json,
+    read_results,
     saved_steps,
     unused_path,
 )
@@ -116,4 +116,4 @@ def _extends(key: str, old: Any, new: Any) -> bool:
 
 
 def _scored_step(run: Path) -> int:
-    return read_json(run / RESULTS).get("step", 0) if (run / RESULTS).exists() else 0
+    return read_results(run)[0] if (run / RESULTS).exists() else 0

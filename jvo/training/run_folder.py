@@ -18,6 +18,7 @@ import filelock
 from jvo import __version__
 from jvo.errors import UserError
 from jvo.files import make_output_folder, read_text, write_atomically
+from jvo.plain_json import parse_json
 from jvo.plain_yaml import format_yaml
 
 FORMAT_VERSION = 1
@@ -73,6 +74,8 @@ def read_record(run: Path) -> dict[str, Any]:
         )
     record = read_json(run / RECORD)
     check_format(record, FORMAT_VERSION, run / RECORD)
+    if not isinstance(record.get("resumed", []), list):
+        raise _damaged(run / RECORD)
     return record
 
 
@@ -89,11 +92,9 @@ def describe_run(run: Path) -> list[tuple[str, str]]:
     lines.append(("checkpoints", ", ".join(map(str, saved_steps(run))) or "none"))
     if not (run / RESULTS).exists():
         return [("run", "not finished"), *lines]
-    results = read_json(run / RESULTS)
-    scores = [
-        (name, f"{value:.4g}") for name, value in results.get("metrics", {}).items() if value is not None
-    ]
-    return [("run", f"scored at step {results.get('step')}"), *lines, *scores]
+    step, metrics = read_results(run)
+    scores = [(name, f"{value:.4g}") for name, value in metrics.items() if value is not None]
+    return [("run", f"scored at step {step}"), *lines, *scores]
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -125,10 +126,24 @@ def unused_path(parent: Path, stem: str) -> Path:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(read_text(path, limit_bytes=64 * 2**20)), dict):
-            return value
-    raise UserError(f"{path}: is damaged, or jvo did not write it. Restore it, or choose another folder.")
+    if not isinstance(value := parse_json(read_text(path, limit_bytes=64 * 2**20), path), dict):
+        raise _damaged(path)
+    return value
+
+
+def read_results(run: Path) -> tuple[int, dict[str, float | None]]:
+    """The step at which a finished run was scored, and its metrics. One that was not finite is None."""
+    results = read_json(run / RESULTS)
+    step, metrics = results.get("step", 0), results.get("metrics", {})
+    if not isinstance(step, int) or not isinstance(metrics, dict):
+        raise _damaged(run / RESULTS)
+    if not all(x is None or (isinstance(x, int | float) and abs(x) < 1e300) for x in metrics.values()):
+        raise _damaged(run / RESULTS)
+    return step, metrics
+
+
+def _damaged(path: Path) -> UserError:
+    return UserError(f"{path}: is damaged, or jvo did not write it. Restore it, or choose another folder.")
 
 
 def versions() -> dict[str, str]:

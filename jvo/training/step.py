@@ -95,7 +95,7 @@ def train_step(
     own = phases.optimizer_state(recipe.phase, state.opt_state, state.step)
     updates, own = recipe.optimizer.update(grads, own, weights)
     opt_state = phases.after_update(recipe.phase, state.opt_state, own, scalars)
-    updated: Any = optax.apply_updates(weights, updates)
+    updated: Any = optax.apply_updates(weights, phases.without_resting(recipe.phase, updates, grads))
     checked = [*map(grads.get, weights), *map(updated.get, weights), *jax.tree.leaves(model_state)]
     norms = jnp.stack([optax.tree.norm(grads[path]) for path in weights])
     scalars |= {

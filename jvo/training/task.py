@@ -143,3 +143,5 @@ class Task(NamedTuple):
     serving: Callable[[ModelState], Serving] | None = None
     # What `jvo prepare` does: it stores the task's data as a TFDS data set, and returns that one's folder.
     store_tfds: Callable[["TfdsConfig"], str] | None = None
+    # Keys of the model state that describe the training data. `train.init_from` leaves them to `init`.
+    own_state: tuple[str, ...] = ()

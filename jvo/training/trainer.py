@@ -131,7 +131,7 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
         # It runs once, and at its usual level LLVM spends seconds on the random draw of each kernel.
         compiler_options={"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None,
     )
-    weights = init.eval_shape(key, batch)
+    weights = weights_shapes = init.eval_shape(key, batch)
     recipe = _make_recipe(task, config, plan, list(leaves_by_path(weights["params"])))
     if staged := phases.make_phases(config.train.phases):  # A misspelt term must not wait for its phase.
         phases.check_names(staged, term_names(task, batch=batch, **weights), task.phase_options)
@@ -139,6 +139,9 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
         weights = checkpoints.load_like(config.out, step, "weights", weights)
     elif source := config.train.init_from:
         weights = _weights_from(source, task, weights)
+        if own := [name for name in task.own_state if name in weights_shapes["model_state"]]:
+            fresh = init(key, batch)["model_state"]
+            weights["model_state"] |= {name: fresh[name] for name in own}
     else:
         weights = init(key, batch)
         if task.load_pretrained:
@@ -153,11 +156,19 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
 
 
 def _weights_from(source: Path, task: Task, template: Any) -> Any:
-    """From another run, or from a PyTorch file."""
+    """From another run or from a PyTorch file, without the task's `own_state`."""
+
+    def shared(params: Any, model_state: Any) -> Any:
+        return {
+            "params": params,
+            "model_state": {k: x for k, x in model_state.items() if k not in task.own_state},
+        }
+
     if source.is_file():
-        weights = dict(zip(("params", "model_state"), import_weights(task, source), strict=True))
-        return checkpoints.arrange_like(leaves_by_path(weights), template, source)
-    return checkpoints.load_like(source, checkpoints.find(source, "best"), "weights", template)
+        found = import_weights(task, source)
+    else:
+        found = checkpoints.load_weights(source, checkpoints.find(source, "best"))
+    return checkpoints.arrange_like(leaves_by_path(shared(*found)), shared(**template), source)
 
 
 def _sample_batch(task: Task, config: RunConfig) -> Batch:
@@ -201,6 +212,7 @@ def _final_results(loop: Loop) -> tuple[int, Results]:
         return progress.step, Results()
     if out_of_patience(progress, predictor.config.train):
         loop.logs.say(f"Stopped early: no evaluation after step {progress.best_step} was better.")
-        if progress.best_step in run_folder.saved_steps(predictor.config.out):
+        # The leader alone knows when it has finished deleting checkpoints.
+        if progress.best_step in devices.on_leader(lambda: run_folder.saved_steps(predictor.config.out)):
             predictor, results = load_predictor(predictor.task, predictor.config, progress.best_step), None
     return predictor.step, results or predictor.evaluate("val")

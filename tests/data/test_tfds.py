@@ -49,7 +49,10 @@ def test_prepared_streets_feed_the_same_batches_and_tfds_reads_them(jvo, tmp_pat
     assert status == 2 and "exists already" in error
     with pytest.raises(UserError, match="is for the sequences task"):
         first_batches("configs/pairs/rooms.yaml", [source])
-    next((tmp_path / "streets/1.0.0").glob("*-train.tfrecord*")).write_bytes(b"lost")
+    with pytest.raises(UserError, match=r"was prepared with task\.width=32"):
+        first_batches(config, [source])
+    shard = next((tmp_path / "streets/1.0.0").glob("*-train.tfrecord*"))
+    shard.write_bytes(shard.read_bytes().replace(b"street_", b"Street_"))
     with pytest.raises(UserError, match=r"example \d+ cannot be read"):
         first_batches(config, [*STREETS[1:], source])
 

@@ -22,7 +22,7 @@ def test_phases_follow_a_plain_loop_and_compile_once_each(tmp_path):
         return terms["a"], Aux(state, terms)
 
     task = Task(
-        init=lambda key, batch: ({"w": jnp.zeros(())}, {}),
+        init=lambda key, batch: ({"w": jnp.zeros(()), "resting": jnp.ones(())}, {}),
         loss=loss,
         predict=None,
         splits=lambda: {"train": 4},
@@ -35,7 +35,9 @@ def test_phases_follow_a_plain_loop_and_compile_once_each(tmp_path):
         PhaseConfig(steps=2, terms={"a": 1}),
         PhaseConfig(steps=3, terms={"b": 1, "a": 2}, running_mean=2),
     ]
-    optimizer = OptimizerConfig(name="sgd", momentum=0.5, learning_rate=0.1, schedule="linear")
+    optimizer = OptimizerConfig(
+        name="sgd", momentum=0.5, learning_rate=0.1, schedule="linear", weight_decay=0.1
+    )
     keys = TrainConfig(steps=12, phases=phases, batch_size=4, optimizer=optimizer)
     train(task, RunConfig(out=tmp_path, train=keys))
 
@@ -51,8 +53,8 @@ def test_phases_follow_a_plain_loop_and_compile_once_each(tmp_path):
             gradient += factor * 2 * error
         group = frozenset(phase.terms)
         velocities[group] = 0.5 * velocities.get(group, 0) + gradient
-        w -= 0.1 * (1 - step / 12) * velocities[group]
-    assert load_weights(tmp_path, 12)[0]["w"] == pytest.approx(w, rel=1e-5)
+        w -= 0.1 * (1 - step / 12) * (velocities[group] + 0.1 * w)
+    assert load_weights(tmp_path, 12)[0] == pytest.approx({"w": w, "resting": 1}, rel=1e-5)
     assert traced == [None, ("a",), ("b",), ("a", "b")]  # The first looks up the terms' names.
 
 

@@ -8,7 +8,8 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from jvo.errors import UserError
-from jvo.training import Callback, StallError, resuming, run_folder
+from jvo.training import Callback, RunConfig, StallError, TrainConfig, resuming, run_folder, train
+from tests.training.toy import ToyConfig, make_task
 
 DROPOUT = {"dropout": 0.3}
 
@@ -191,3 +192,18 @@ def test_a_damaged_or_newer_run_is_named(runs):
     (runs.root / "run/run.json").write_text('{"format_version": 99}')
     with pytest.raises(UserError, match="Upgrade jvo"):
         runs.train(steps=2)
+
+
+def test_a_start_from_another_run_keeps_the_state_that_describes_its_own_data(runs, tmp_path):
+    def with_state(**own):
+        def init(key, batch):
+            params, state = toy.init(key, batch)
+            return params, state | {name: {"value": np.float32(value)} for name, value in own.items()}
+
+        return toy._replace(init=init, own_state=("a", "b", "c"), evaluate=None)
+
+    toy, keys = make_task(ToyConfig(batch_norm=False)), {"steps": 1, "batch_size": 4, "validate": False}
+    train(with_state(a=1, b=2, kept=3), RunConfig(out=tmp_path / "first", train=TrainConfig(**keys)))
+    second = TrainConfig(**keys, init_from=tmp_path / "first")
+    train(with_state(b=4, c=5, kept=6), RunConfig(out=tmp_path / "second", train=second))
+    assert {name: x["value"] for name, x in runs.weights("second")[1].items()} == {"b": 4, "c": 5, "kept": 3}

@@ -69,7 +69,7 @@ class PairData:
                 "a TFDS data set holds a fixed set of colour frames. Unset task.online and inputs."
             )
         splits = {name: split for name, split in _open_splits(self._config) if len(split.pairs.scene)}
-        return tfds.store(target, splits, sorted(self.available))
+        return tfds.store(self._config, target, splits, sorted(self.available))
 
     def sizes(self) -> dict[str, int]:
         sizes = {name: len(split.pairs.scene) for name, split in self.splits.items()}

@@ -1,8 +1,12 @@
 """What an exported pair model takes and gives."""
 
+import dataclasses
+import functools
+
 import numpy as np
 
 from jvo.labels.units import UNSCALED
+from jvo.tasks.pairs import network
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.pair import geometry_inputs
 from jvo.training.task import Input, ModelState, Serving
@@ -28,6 +32,10 @@ def serving(config: PairsConfig, state: ModelState) -> Serving:
             "T_source_target": f"The target camera's pose in the source's optical axes, in {unit}.",
             "motion": f"{vector}, in {unit} and radians.",
             "unrefined": "The network's own motion, before dense alignment.",
-            "refined": "Whether dense alignment fitted better, and so gave the motion.",
+            "refined": "Whether dense alignment of these frames fitted better, and so gave the motion.",
         },
+        # The caller's frames do not have the shifted depth of the rendered rooms.
+        predict=functools.partial(
+            network.predict, dataclasses.replace(config, depth_offset=config.depth_offset or 0.0)
+        ),
     )

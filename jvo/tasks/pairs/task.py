@@ -56,6 +56,7 @@ def make_task(config: PairsConfig) -> Task:
         import_weights=functools.partial(import_weights, config),
         frozen=("regressor/*_embedding",),
         free_keys=("cache_megabytes", "metrics_per_action", "navigation_episodes", "refine", "depth_offset"),
+        own_state=(UNSCALED,),
         store_tfds=data.store_tfds,
         serving=functools.partial(serving, config),
         config={"name": "pairs", **to_plain(config)},

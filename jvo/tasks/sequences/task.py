@@ -57,8 +57,9 @@ def make_task(config: SequencesConfig) -> Task:
         predict_files=functools.partial(predict_files, config),
         load_pretrained=functools.partial(_prepare, config, data),
         import_weights=functools.partial(_import, config),
-        free_keys=("cache", "cache_megabytes"),
-        store_tfds=lambda target: tfds.store(target, data.clips),
+        free_keys=("cache", "cache_megabytes", "refine"),
+        own_state=(UNSCALED,),
+        store_tfds=lambda target: tfds.store(config, target, data.clips),
         serving=functools.partial(serving, config),
         config={"name": "sequences", **to_plain(config)},
     )

@@ -9,13 +9,12 @@ from jvo.data.tfds_building import Contents, build_data_set
 from jvo.data.tfds_reading import Prepared, TfdsConfig, import_tfds
 from jvo.tasks.sequences.clips import SPLITS, Clip
 from jvo.tasks.sequences.config import SequencesConfig
-from jvo.tasks.sequences.images import fit
 from jvo.trajectory import Trajectory
 
 _KIND = "sequences"
 
 
-def store(target: TfdsConfig, splits: Mapping[str, Sequence[Clip]]) -> str:
+def store(config: SequencesConfig, target: TfdsConfig, splits: Mapping[str, Sequence[Clip]]) -> str:
     features = import_tfds().features
     kept = {
         "clip": features.Text(),
@@ -24,7 +23,7 @@ def store(target: TfdsConfig, splits: Mapping[str, Sequence[Clip]]) -> str:
         "T_world_camera": features.Tensor(shape=(4, 4), dtype=np.float64, encoding="bytes"),
     }
     contents = {name: Contents(_examples(clips), _index(clips)) for name, clips in splits.items() if clips}
-    return build_data_set(target, _KIND, kept, contents)
+    return build_data_set(target, _KIND, _frames(config), kept, contents)
 
 
 def open_clips(config: SequencesConfig, source: TfdsConfig) -> dict[str, list[Clip]]:
@@ -34,7 +33,7 @@ def open_clips(config: SequencesConfig, source: TfdsConfig) -> dict[str, list[Cl
 
 
 def _clips(config: SequencesConfig, prepared: Prepared, split: str) -> list[Clip]:
-    index = prepared.index(split, _KIND)
+    index = prepared.index(split, _KIND, _frames(config))
     examples, starts = prepared.examples(split, index["places"]), np.cumsum([0, *index["lengths"]])
 
     def clip(number: int) -> Clip:
@@ -44,11 +43,15 @@ def _clips(config: SequencesConfig, prepared: Prepared, split: str) -> list[Clip
             name=str(index["names"][number]),
             truth=Trajectory(index["T_world_camera"][rows], None if np.isnan(stamps).any() else stamps),
             source=int(index["sources"][number]),
-            image=lambda frame: fit(examples[rows.start + frame]["image"], config, prepared.folder),
+            image=lambda frame: examples[rows.start + frame]["image"],
             unit=int(index["units"][number]),
         )
 
     return list(map(clip, range(len(index["names"]))))
+
+
+def _frames(config: SequencesConfig) -> str:
+    return f"task.width={config.width} task.height={config.height} task.resize={config.resize}"
 
 
 def _examples(clips: Sequence[Clip]) -> Iterator[dict[str, Any]]:

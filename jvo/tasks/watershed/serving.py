@@ -3,13 +3,17 @@
 import numpy as np
 
 from jvo.tasks.watershed.config import WatershedConfig
+from jvo.tasks.watershed.detection import detected_classes
 from jvo.tasks.watershed.network import class_names
 from jvo.training.task import Input, ModelState, Serving
 
 
 def serving(config: WatershedConfig, state: ModelState) -> Serving:
     side, colours = config.predict.tile, "RGB" if config.colour else "Grey"
-    meaning = f"{colours}, at a scale of task.view.scales. Paired images lie side by side in the channels."
+    meaning = (
+        f"{colours}, scaled by task.view or task.predict.scale, and padded with white. "
+        "Paired images lie side by side in the channels. In each output they are the axis after the width."
+    )
     return Serving(
         inputs={"image": Input((side, side, config.members * config.channels), np.uint8, meaning)},
         outputs={
@@ -18,5 +22,5 @@ def serving(config: WatershedConfig, state: ModelState) -> Serving:
             "classes": "Probabilities of names.classes.",
             "sizes": "The height and width of the pixel's object, in pixels.",
         },
-        names={"classes": ("background", *class_names(state))},
+        names={"classes": ("background", *detected_classes(config, class_names(state)))},
     )

@@ -15,7 +15,9 @@ from jvo.tasks.pairs.sources.split import Pairs, Scene, Shot, Split
 _KIND = "pairs"
 
 
-def store(target: TfdsConfig, splits: Mapping[str, Split], inputs: Collection[str]) -> str:
+def store(
+    config: PairsConfig, target: TfdsConfig, splits: Mapping[str, Split], inputs: Collection[str]
+) -> str:
     """`inputs` are the optional ones, which every scene must have."""
     features = import_tfds().features
     optional = {
@@ -31,11 +33,11 @@ def store(target: TfdsConfig, splits: Mapping[str, Split], inputs: Collection[st
         **{name: optional[name] for name in inputs},
     }
     contents = {name: Contents(_examples(split, kept), _index(split)) for name, split in splits.items()}
-    return build_data_set(target, _KIND, kept, contents)
+    return build_data_set(target, _KIND, _frames(config), kept, contents)
 
 
 def open_prepared(config: PairsConfig, prepared: Prepared, name: str) -> Split:
-    index = prepared.index(name, _KIND)
+    index = prepared.index(name, _KIND, _frames(config))
     pairs, examples = Pairs(*map(index.__getitem__, Pairs._fields)), prepared.examples(name, index["places"])
     has = frozenset(prepared.features.keys()) & {"depth", "intrinsics", "action", "collision"}
     read = functools.lru_cache(16)(examples.__getitem__)  # Both frames of a pair are asked for in turn.
@@ -56,6 +58,11 @@ def open_prepared(config: PairsConfig, prepared: Prepared, name: str) -> Split:
         return Scene(title, camera, has, functools.partial(shot, number), int(index["units"][number]))
 
     return Split(list(map(scene, range(len(index["names"])))), pairs, bool(index["has_paths"]))
+
+
+def _frames(config: PairsConfig) -> str:
+    size = f"task.width={config.width} task.height={config.height}"
+    return "task.inputs.crop=true" if config.inputs.crop else size
 
 
 def _examples(split: Split, names: Collection[str]) -> Iterator[dict[str, Any]]:
