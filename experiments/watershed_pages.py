@@ -59,11 +59,11 @@ def main(run: Path, scratch: Path) -> None:
 
     image = score_page("page", (8,), (1000, 750), 1000).read(1)
     whole, _ = detect(predictor, image)
-    tiled, _ = detect(load_run(run, ["task.predict.tile=384"]), image)
+    tiled, _ = detect(load_run(run, ["task.predict.tile=512"]), image)
     gaps = np.abs(whole.boxes[:, None] - tiled.boxes).max(-1)
     partners = gaps.argmin(1)
     print(
-        f"1000x750, whole and in tiles of 384: {len(whole.boxes)} and {len(tiled.boxes)} detections, "
+        f"1000x750, whole and in tiles of 512: {len(whole.boxes)} and {len(tiled.boxes)} detections, "
         f"{np.count_nonzero(whole.classes != tiled.classes[partners])} of another class, edges within "
         f"{gaps.min(1).max():.1e} pixels, "
         f"scores within {np.abs(whole.scores - tiled.scores[partners]).max():.1e}"

@@ -7,7 +7,7 @@ task:
   assigns:
     energy: {balance: fg_bg_balanced}
   model: {depth: 10, backbone_width: 16, stages: 2, width: 16}
-  predict: {box_size: mean, margin: 96}
+  predict: {box_size: mean, margin: 192}  # The network sees 179 pixels each way.
 train:
   phases:
     - {steps: 600, terms: {energy: 1}}

@@ -63,6 +63,10 @@ class Assign:
     balance: Literal["none", "mask_bg", "fg_bg_balanced", "by_class", "by_class_no_bg"] = "mask_bg"
 
     def __post_init__(self) -> None:
+        if self.marker and self.share != Assign.share:
+            raise UserError(
+                f"task.assigns.{self.stamp}.share sizes a marker that follows the box. Set marker: null."
+            )
         if not self.strides or self.strides != STRIDES[: len(self.strides)]:
             raise UserError(
                 f"task.assigns.{self.stamp}.strides must be a start of {list(STRIDES)}, such as [1, 8]."

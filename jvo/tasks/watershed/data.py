@@ -42,13 +42,15 @@ class WatershedData:
             name: list(zip(*(member.splits[name] for member in self._members), strict=True))
             for name in self._members[0].splits
         }
-        splits["train"] = [group for group in splits["train"] if len(_trained_on(group).boxes)]
-        if not splits["train"]:
-            raise UserError(f"{self.config.root}: no training page has an object. Check the annotations.")
+        if "train" in splits:  # Scoring needs none.
+            splits["train"] = [group for group in splits["train"] if len(_trained_on(group).boxes)]
+            if not splits["train"]:
+                origin = self.config.root or "task.tfds"
+                raise UserError(f"{origin}: no training page has an object. Check the annotations.")
         pages = (page for groups in splits.values() for group in groups for page in group)
         if self._needs_masks and (bare := next((page for page in pages if not page.read_masks), None)):
             raise UserError(
-                f"{bare.source}: has no masks or pixel labels, which `shape: mask` draws from. "
+                f"the page '{bare.id}' has no masks or pixel labels, which `shape: mask` draws from. "
                 "Add them (see docs/watershed-data.md), or choose another shape in task.assigns."
             )
         return splits
@@ -62,15 +64,19 @@ class WatershedData:
             lambda i, rng: self.example(groups[i], rng if cursor.shuffle else None), len(groups), cursor
         )
 
-    def image(self, group: Group, scale: float) -> Image:
+    def image(self, group: Group, size: tuple[int, int]) -> Image:
         def load() -> Image:
-            size = views.scaled_size(self.config.view, group[0].size, scale)
             return np.concatenate([views.resize(page.read(self.config.channels), size) for page in group], -1)
 
-        return self._cache.get((group, scale), load)
+        return self._cache.get((group, size), load)
 
-    def scene(self, group: Group, scale: float) -> Scene:
-        image = self.image(group, scale)
+    def scene(self, group: Group, scale: float | None = None) -> Scene:
+        """At a scale of training or, with none, as detection sees it."""
+        config, size = self.config, group[0].size
+        image = self.image(
+            group,
+            views.scaled_size(config.view, size, scale) if scale else views.detection_size(config, size),
+        )
         masks = None
         if self._needs_masks:
             masks = self._cache.get(

@@ -46,7 +46,7 @@ def detect_pages(
 ) -> list[Detections]:
     """For a page and those paired with it, in their own pixels."""
     size = members[0].shape[1::-1]
-    scaled = views.scaled_size(config.view, size, views.detection_scale(config))
+    scaled = views.detection_size(config, size)
     return detect_scaled(run, config, np.concatenate([views.resize(x, scaled) for x in members], -1), size)
 
 

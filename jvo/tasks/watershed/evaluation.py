@@ -29,14 +29,13 @@ class Evaluator:
     def evaluate(self, predictor: Predictor, split: str) -> Results:
         config, groups = self._config, self._data.splits[split]
         network.check_classes(predictor.local_weights()[1], self._data.classes)
-        scale = views.detection_scale(config)
-        found = [
-            detections
-            for group in groups
-            for detections in detect_scaled(predictor, config, self._data.image(group, scale), group[0].size)
-        ]
+        found = []
+        for group in groups:
+            image = self._data.image(group, views.detection_size(config, group[0].size))
+            found += detect_scaled(predictor, config, image, group[0].size)
         scores, pages, classes = self._score(split, found), self._pages(split), self._classes
-        summary, baselines = scores.summary(), {"components": self._baseline(split)}
+        summary = scores.summary()
+        baselines = {"components": self._baseline(split)} if "train" in self._data.splits else {}
         if 1 < len(scored := np.flatnonzero(scores.truths)) <= _CLASSES_IN_METRICS:
             summary |= {f"ap50/{exports.words(classes)[kind]}": scores.ap[kind, 0] for kind in scored}
         batch = jax.tree.map(lambda x: x[None], self._data.example(groups[0], None))
@@ -76,7 +75,7 @@ class Evaluator:
         """The scores of decoding the true maps: what markers, their overlaps and the scale allow."""
         config, found = self._config, []
         for group in self._data.splits[split]:
-            image, objects = self._data.scene(group, views.detection_scale(config))
+            image, objects = self._data.scene(group)
             for member in range(config.members):
                 pixels = true_pixels(config, Scene(image, objects.pick(objects.member == member)))
                 found.append(on_page(decode(pixels, config.predict), image.shape[1::-1], group[0].size))

@@ -47,7 +47,11 @@ def loss(
     """A term for each assign, and one for each of its strides where it has several. The loss is their sum."""
     hint = None
     if context.training and "help" in context.phase.options:
-        hint = noisy_help(batch["help"], context.phase.options["help"], context.keys).astype(context.dtype)
+        if not 0 <= (share := context.phase.options["help"]) <= 1:
+            raise UserError(
+                f"train.phases: help is the share of truthful pixels, so give 0 to 1, not {share:g}."
+            )
+        hint = noisy_help(batch["help"], share, context.keys).astype(context.dtype)
     maps, state = _apply(config, params, state, batch["image"].astype(context.dtype), hint, context.training)
     assigns, terms = config.assigns.by_term, {}
     for term, assign in assigns.items():

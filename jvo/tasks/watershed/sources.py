@@ -2,6 +2,7 @@
 
 import collections
 import os
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -108,8 +109,13 @@ def _read(root: Path, config: WatershedConfig) -> Listing:
             "(Pascal VOC), segmentation_detection/ (DeepScores), its JSON files and images/ (DeepScores 2), "
             "xml_annotations/ and images_png/ (MUSCIMA++), or dota_train/ (DOTA)."
         )
-    if not found.splits.get("train"):
-        raise UserError(f"{root}: has no page for training. Add some, or take them off the other lists.")
+    split_of: dict[object, str] = {}
+    for split, page in ((split, page) for split, pages in found.splits.items() for page in pages):
+        if split_of.setdefault(page.image, split) != split:
+            raise UserError(
+                f"{root}: the page '{page.id}' is in both {split_of[page.image]} and {split}, so scores "
+                "would mislead. Keep each page in one split."
+            )
     return found
 
 
@@ -120,7 +126,7 @@ def _class_indices(
     everywhere = [page for found in listings for pages in found.splits.values() for page in pages]
     used = collections.Counter(name for page in everywhere for name in page.names)
     stated = config.classes or listings[0].classes
-    train = [page for found in listings for page in found.splits["train"]]
+    train = [page for found in listings for page in found.splits.get("train", ())] or everywhere
     names = list(dict.fromkeys(stated or _implied_classes(train, used)))
     for name in config.skip_classes:
         if name not in names and name not in used:
@@ -128,11 +134,11 @@ def _class_indices(
     left_out = [*BACKGROUND, *config.skip_classes, *listings[0].excluded]
     classes = tuple(name for name in names if name not in left_out and name.lower() not in BACKGROUND)
     if not 0 < len(classes) <= MAX_CLASSES:
-        raise UserError(f"{config.root}: has {len(classes)} classes of objects. Give 1 to {MAX_CLASSES}.")
+        raise UserError(f"{config.root or 'task.tfds'}: has {len(classes)} classes. Give 1 to {MAX_CLASSES}.")
     known = dict.fromkeys(left_out, 0) | {name: index for index, name in enumerate(classes, 1)}
     indices = {}
     for name in used:
-        alike = {known[name]} if name in known else {known[x] for x in known if x.lower() == name.lower()}
+        alike = {known[name]} if name in known else {known[x] for x in known if _folded(x) == _folded(name)}
         if len(alike) != 1:
             page = next(page for page in everywhere if name in page.names)
             why = "" if stated else ", as the training pages have it once or never"
@@ -149,10 +155,14 @@ def _implied_classes(train: Sequence[Annotation], used: Mapping[str, int]) -> li
     spellings: dict[str, list[str]] = {}
     for name, _ in collections.Counter(name for page in train for name in page.names if name).most_common():
         # MUSCIMA++ tells its letters apart by case.
-        spellings.setdefault(name if name.startswith("letter") else name.lower(), []).append(name)
+        spellings.setdefault(name if name.startswith("letter") else _folded(name), []).append(name)
     counts = {names[0]: sum(used[name] for name in names) for names in spellings.values()}
     repeated = [name for name, count in counts.items() if count > 1]
     return sorted(repeated if repeated and all(counts[name] >= _COMMON for name in repeated) else counts)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _page(stated: Annotation, indices: Mapping[str, int], clip: bool, empty: list[str]) -> Page:
@@ -184,7 +194,7 @@ def _page(stated: Annotation, indices: Mapping[str, int], clip: bool, empty: lis
 
 
 def _with_validation(splits: dict[str, list[Page]], share: float) -> dict[str, list[Page]]:
-    if "val" in splits:
+    if "val" in splits or "train" not in splits:
         return splits
     if len(train := splits["train"]) == 1:
         _warn("there is one training page, so none is held out, and the run has no scores")

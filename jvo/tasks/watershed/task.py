@@ -35,6 +35,7 @@ def make_task(config: WatershedConfig) -> Task:
         free_keys=("cache_mib", "predict.overlays"),
         illustrate=evaluator.illustrate,
         phase_options=("help",) if config.model.help else (),
+        own_state=("classes",),
         serving=functools.partial(serving, config),
         config={"name": "watershed", **to_plain(config)},
     )

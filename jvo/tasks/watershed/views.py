@@ -22,8 +22,11 @@ def scaled_size(config: ViewConfig, size: Sequence[int], scale: float) -> tuple[
     return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
 
 
-def detection_scale(config: WatershedConfig) -> float:
-    return config.predict.scale or middle_scale(config.view)
+def detection_size(config: WatershedConfig, size: Sequence[int]) -> tuple[int, int]:
+    """A scale that is asked for holds for a page of any size."""
+    if config.predict.scale:
+        return scaled_size(ViewConfig(oversize="crop"), size, config.predict.scale)
+    return scaled_size(config.view, size, middle_scale(config.view))
 
 
 def middle_scale(config: ViewConfig) -> float:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 
 import cv2
 import jax
@@ -72,13 +73,13 @@ def test_the_help_is_trained_with_and_never_evaluated_with(predictor):
 
 def test_predict_writes_what_evaluation_scores(jvo, run, predictor, score_pages, tmp_path):
     images = sorted(score_pages.glob("*/images_png/val-*.png"))
-    status, printed, _ = jvo("predict", run, *images, "--out", tmp_path / "out")
+    status, printed, _ = jvo("predict", run, *images, "task.predict.overlays=2", "--out", tmp_path / "out")
     assert status == 0 and len(printed.split()) == 5
     files = predictor.task.evaluate(predictor, "val").files()
     for name in ("coco.json", "detections.json", *(f"detections/{kind}.txt" for kind in CLASSES)):
         assert (tmp_path / "out" / name).read_text() == files[name]
     assert json.loads(files["detections.json"]) and "res-0.95.txt" in files and "AP95" in files["report.html"]
-    assert sorted(x.stem for x in (tmp_path / "out/overlays").iterdir()) == [x.stem for x in images]
+    assert sorted(x.stem for x in (tmp_path / "out/overlays").iterdir()) == [x.stem for x in images[:2]]
 
     status, _, error = jvo("predict", run, images[0], "--out", tmp_path / "out")
     assert status == 2 and "exists already" in error
@@ -86,6 +87,15 @@ def test_predict_writes_what_evaluation_scores(jvo, run, predictor, score_pages,
     status, _, error = jvo("predict", run, images[0], tmp_path / "torn.png", "--out", tmp_path / "part")
     assert status == 2 and "torn.png: cannot be decoded" in error
     assert len(json.loads((tmp_path / "part/coco.json").read_text())["images"]) == 1
+
+
+def test_a_folder_with_only_a_test_split_is_scored(predictor, run, score_pages, tmp_path):
+    root = shutil.copytree(score_pages, tmp_path / "new")
+    for path in [*root.rglob("train[-.]*"), *root.rglob("val[-.]*")]:
+        path.unlink()
+    task = load_run(run, [f"task.root={root}"]).task
+    results, usual = task.evaluate(predictor, "test"), predictor.task.evaluate(predictor, "test")
+    assert not results.baselines and results.files()["detections.json"] == usual.files()["detections.json"]
 
 
 def test_the_network_gives_the_same_in_tiles(predictor):

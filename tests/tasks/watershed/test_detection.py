@@ -1,6 +1,7 @@
 """Decoding, tiles and scores, with no network."""
 
 import contextlib
+import dataclasses
 import io
 import json
 
@@ -112,6 +113,12 @@ def test_boxes_return_to_the_pixels_of_the_page():
     boxes = detect_pages(blurring_network, config, [image])[0].boxes
     # Half the size, so the ink fills 10 of the 15 rows of the wide blur, and all of the narrow one.
     np.testing.assert_allclose(boxes, [[199.5, 59.5, 239.5, 119.5]], atol=0.1)
+    shapes = []
+    unshrunk = dataclasses.replace(config, predict=PredictConfig(scale=0.8))
+    detect_pages(
+        lambda batch: shapes.append(batch["image"].shape) or blurring_network(batch), unshrunk, [image]
+    )
+    assert shapes == [(1, 160, 320, 1)]
 
 
 @pytest.mark.parametrize(
@@ -128,6 +135,17 @@ def test_the_true_maps_of_generated_pages_decode_to_their_objects(assigns):
         scores=ScoresConfig(train=1, val=20, test=1), view=UNSCALED, assigns=assigns, predict=predict
     )
     assert Evaluator(WatershedData(config)).ceiling("val").summary()["ap50"] > 0.95
+
+
+def test_eleven_point_ap_is_a_key():
+    """Wide markers merge neighbours, so that the curve is not flat."""
+    assigns = AssignsConfig(energy=EnergyAssign(marker=(15, 15)), classes=None)
+    config = Config(scores=ScoresConfig(train=1, val=5, test=1), view=UNSCALED, assigns=assigns)
+    usual, eleven = (
+        Evaluator(WatershedData(dataclasses.replace(config, eleven_point_ap=x))).ceiling("val").summary()
+        for x in (False, True)
+    )
+    assert usual["recall"] == eleven["recall"] < 1 and 0 < abs(usual["ap50"] - eleven["ap50"]) < 0.1
 
 
 def test_the_true_maps_of_the_real_page_decode_to_its_objects(real_data):

@@ -1,15 +1,27 @@
 """Scaling, cropping, padding and the remedies for rare classes: the labels stay on their ink."""
 
 import dataclasses
+import json
 
 import cv2
 import numpy as np
 import pytest
 
 from jvo.errors import UserError
-from jvo.tasks.watershed import AssignsConfig, ClassAssign, RareConfig, ViewConfig, WatershedConfig, views
+from jvo.tasks.watershed import (
+    AssignsConfig,
+    ClassAssign,
+    EnergyAssign,
+    RareConfig,
+    ViewConfig,
+    WatershedConfig,
+    pictures,
+    views,
+)
 from jvo.tasks.watershed.data import WatershedData
-from jvo.tasks.watershed.pages import Scene, make_objects
+from jvo.tasks.watershed.pages import Detections, Scene, make_objects
+from jvo.tasks.watershed.predict import predict_files
+from jvo.training import Request, RunConfig
 
 COVERING = AssignsConfig(classes=ClassAssign(marker=None, share=1, shape="square"))
 VIEW = ViewConfig(scales=(0.5, 1), max_edge=48, pad_to=32, mirror=0.5, upside_down=0.5)
@@ -98,6 +110,49 @@ def test_paired_images_are_channels_with_targets_of_their_own(config, tmp_path):
     (tmp_path / "Annotations/b.xml").unlink()
     with pytest.raises(UserError, match="has no page 'b' of 160x120"):
         examples(config, paired=paired)
+
+
+def test_the_stitched_picture_has_a_row_for_each_member_assign_and_stride(config, tmp_path):
+    assigns = AssignsConfig(
+        energy=EnergyAssign(loss="reg", strides=(1, 8)), classes=ClassAssign(resolution="binary")
+    )
+    config = dataclasses.replace(config, assigns=assigns, paired=(write_blocks(tmp_path, shift=10),))
+    (example,) = examples(config, 1)
+    perfect = {
+        assign.head: {int(stride): x["target"] for stride, x in example["assigns"][term].items()}
+        for term, assign in assigns.by_term.items()
+    }
+    nothing = Detections(np.zeros((0, 4)), np.zeros(0, int), np.zeros(0))
+    sheet = pictures.stitched(config, example, perfect, [nothing] * 2, "step 1")
+    panels = sheet[18:].reshape(2, 5, 276, 3, 258, 3)[:, :, 18:]
+    np.testing.assert_array_equal(panels[:, 1:, :, 0], panels[:, 1:, :, 1])
+    assert (panels[0, 1] != panels[1, 1]).any() and (panels[0, 0, :, 0] != panels[0, 0, :, 1]).any()
+
+
+def test_paired_images_are_predicted_together(config, tmp_path):
+    class Ink:
+        """Stands in for a network of the energy alone, whose energy is the ink."""
+
+        step, config = 0, RunConfig(out=tmp_path)
+
+        def local_weights(self):
+            return {}, {"classes": np.array([list(b'"cell"')])}
+
+        def __call__(self, batch):
+            return {"level": 19 * (batch["image"] < 255), "energy": np.ones(batch["image"].shape)}
+
+    assigns, other = AssignsConfig(classes=None, boxes=None), write_blocks(tmp_path / "other", shift=10)
+    config = dataclasses.replace(config, assigns=assigns, paired=(other,))
+    folders = [root / "JPEGImages" for root in (config.root, other)]
+    predict_files(config, Ink(), Request(folders, tmp_path / "out", None))
+    results = json.loads((tmp_path / "out/detections.json").read_text())
+    assert len(results) == 2 * 4 * 20
+    assert [min(x["bbox"] for x in results if x["image_id"] == k) for k in (1, 2)] == [
+        [4, 8, 12, 8],
+        [14, 8, 12, 8],
+    ]
+    with pytest.raises(UserError, match="stacks 2 paired images"):
+        predict_files(config, Ink(), Request(folders[:1], tmp_path / "again", None))
 
 
 def test_blank_pages_and_difficult_objects_are_not_trained_on(config, tmp_path):

@@ -130,6 +130,7 @@ def test_files_as_people_save_them(tmp_path, save):
         (thing(box=(3, 50, 12, 80)), r"b.xml:3: object 2 \('cat'\): its box lies outside"),
         (thing(box=(12, 5, 11, 8)), r"b.xml:3: object 2 \('cat'\): its box ends before it starts"),
         (thing(box=(3, "nan", 12, 8)), r"b.xml:3: object 2 \('cat'\): its <ymin> is 'nan'"),
+        (thing(box=(0.2, 0.3, 0.6, 1)), r"b.xml:3: object 2 \('cat'\): its box is in fractions"),
         (thing(more="<difficult>very</difficult>"), r"b.xml:3: object 2 \('cat'\): its <difficult>"),
         ("<object><name>cat</name></object>", r"b.xml:3: object 2 \('cat'\): must have one <bndbox>"),
         (thing().replace("</ymin>", ""), r"b.xml:3: in object 2 \('cat'\), the XML is broken"),
@@ -165,8 +166,8 @@ def test_damaged_xml_is_read_or_refused_with_a_message(tmp_path_factory, start, 
     ("files", "message"),
     [
         ({"ImageSets/Main/val.txt": "b\nc\n"}, r"val.txt:2: 'c' has no annotation file"),
-        ({"ImageSets/Main/train.txt": "a\nb\n"}, r"train.txt: names 'b', which is held out too"),
-        ({"ImageSets/Main/val.txt": "a\nb\n"}, "has no page for training"),
+        ({"ImageSets/Main/train.txt": "a\nb\n"}, "the page 'b' is in both train and val"),
+        ({"ImageSets/Main/test.txt": "b\n"}, "the page 'b' is in both val and test"),
         ({"Annotations/c.xml": xml()}, "c.xml: has no image of the same name"),
         ({"JPEGImages/b.jpg": (80, 60)}, "b.xml: is for an image of 40x30, but .* is 80x60"),
         ({"JPEGImages/b.jpg": "text"}, "b.jpg: is missing, damaged or not an image"),
@@ -186,6 +187,16 @@ def test_boxes_are_clipped_on_request_and_a_wrong_folder_is_explained(tmp_path):
     assert spans(load(root, clip_boxes=True).splits["val"][0]) == [[29, 0, 40, 8]]
     with pytest.raises(UserError, match="is in no known layout"):
         load(root / "Annotations")
+
+
+def test_splits_with_other_lists_or_none(tmp_path):
+    root = voc(tmp_path, xml(thing()), **{f"Annotations/{k}.xml": xml(thing()) for k in range(8)})
+    write(root, {f"JPEGImages/{k}.png": (40, 30) for k in range(8)})
+    shutil.rmtree(root / "ImageSets")
+    assert [len(pages) for pages in load(root, val_share=0.3).splits.values()] == [7, 3]
+    assert [x.id for x in load(write(root, {"ImageSets/test.txt": "b"})).splits["test"]] == ["b"]
+    write(root, {"ImageSets/test.txt": "\n".join("ab01234567")})
+    assert list(load(root).splits) == ["test"]
 
 
 def test_bccd(real_data, capsys):
@@ -217,6 +228,7 @@ def test_the_real_deepscores_page(real_data):
     [
         ({}, None),
         ({"cat_id": ["9"]}, "train.json: object 7: its class 9 is not among"),
+        ({"img_id": 0.0, "cat_id": [1]}, None),
         ({"img_id": 3}, "train.json: object 7: its img_id 3 is not among"),
         ({"a_bbox": [1, 2, 3]}, "train.json: object 7 a_bbox: "),
         ({"a_bbox": [1, 2, 300, 4]}, r"train.json: object 7 \('clef'\): its box reaches outside"),
@@ -268,7 +280,7 @@ def test_the_real_muscima_file(real_data, tmp_path):
     page = muscima.read_page(file, write(tmp_path, {"p.png": (3500, 2000)}) / "p.png")
     assert (page.names[0], (page.boxes[0] + 0.5).tolist()) == ("noteheadfull", [494, 372, 523, 392])
     assert page.names.count("noteheadfull") == file.read_text().count(">noteheadFull<")
-    assert not {"staffline", "legerline"} & set(page.names)
+    assert not {"staffline", "legerline", "brace"} & set(page.names)
     assert page.read_masks()[0][0].tolist() == [0] * 15 + [1] * 10 + [0] * 4
     shutil.copy(
         file,
@@ -280,7 +292,7 @@ def test_the_real_muscima_file(real_data, tmp_path):
 
 def test_dota(tmp_path):
     rows = "imagesource:GoogleEarth\r\ngsd:0.146\r\n"
-    rows += "10 -2 20 8 10 18 0 8 ship\r\n\r\n1.5,2,9,2,9,7,1.5,7,harbor,1\r\n"
+    rows += "1.0e+01 -2e0 2e1 8e0 1e1 18e0 0e0 8e0 ship\r\n\r\n1.5,2,9,2,9,7,1.5,7,harbor,1\r\n"
     labels = "dota/dota_train/task1_5_tilted/P1.txt"
     write(tmp_path, {labels: rows, "dota/dota_train/images/P1.png": (40, 30)})
     (page,) = load(tmp_path).splits["train"]

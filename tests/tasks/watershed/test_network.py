@@ -27,7 +27,7 @@ from jvo.tasks.watershed import (
 )
 from jvo.tasks.watershed.data import WatershedData
 from jvo.tasks.watershed.model import Refine
-from jvo.training.task import Context
+from jvo.training.task import Context, Phase
 
 ROOT = Path(__file__).parents[3]
 TINY = ModelConfig(depth=10, backbone_width=4, stages=1, width=4)
@@ -61,6 +61,7 @@ def test_every_key_is_described():
         ("task.assigns.boxes.strides=[1,8,16,32]", "go past the backbone's"),
         ("task.assigns.boxes.loss=softmax", "is not a config key"),
         ("task.model.decoders=[[energy]]", "must name 'classes' once"),
+        ("task.assigns.boxes.share=0.5", "Set marker: null"),
         ("task.view.pad_to=100", "multiple of the backbone's stride"),
         ("task.predict.cutoff=7", "leaves nothing"),
         ("task.predict.tile=64", "twice the margin"),
@@ -128,7 +129,7 @@ def test_losses_of_a_constant_network_and_its_prediction():
     )
     config = WatershedConfig(
         assigns=assigns,
-        model=dataclasses.replace(TINY, stages=2),
+        model=dataclasses.replace(TINY, stages=2, size_unit=8),
         view=ViewConfig(scales=(1,), pad_to=32),
         scores=ScoresConfig(train=1, val=1, test=1, side=64),
     )
@@ -137,7 +138,7 @@ def test_losses_of_a_constant_network_and_its_prediction():
     params, state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes(config, data.classes)[0])
     params["head_energy_reg_1"]["bias"][:] = 6.3
     params["head_energy_8"]["bias"][0] = params["head_classes_8"]["bias"][0] = np.log(14)
-    params["head_boxes_1"]["bias"][:] = 0.5, 1
+    params["head_boxes_1"]["bias"][:] = 1, 2
     context = Context(None, None, 0, False, jnp.float32, None)
     both = jax.jit(lambda *x: (network.loss(config, *x, context), network.predict(config, *x)))
     (total, (_, terms)), outputs = both(params, state, batch)
@@ -149,13 +150,19 @@ def test_losses_of_a_constant_network_and_its_prediction():
         "energy": ((drawn["energy"]["1"]["target"] - 6.3) ** 2).mean(),
         "energy_2": np.log(33) - background * np.log(14),
         "classes": (np.log(7) + np.log(20)) / 2,
-        "boxes": (((sizes[sizes.all(1)] - (8, 16)) / 16) ** 2).mean(),
+        "boxes": (((sizes[sizes.all(1)] - (8, 16)) / 8) ** 2).mean(),
     }
     assert float(total[0]) == pytest.approx(sum(expected.values()), rel=1e-4)
     expected |= {"energy_2/stride_1": np.log(20), "classes/stride_8": np.log(20)}
     assert {name: float(terms[name][0]) for name in expected} == pytest.approx(expected, rel=1e-4)
     pixel = {name: np.asarray(x)[0, 5, 5, 0].tolist() for name, x in outputs.items()}
     assert (pixel["level"], pixel["sizes"]) == (6, [8, 16]) and pixel["energy"] == pytest.approx(6.3 / 19)
+
+
+def test_help_is_a_share():
+    context = Context(None, None, 0, True, jnp.float32, None, Phase(options={"help": 75}))
+    with pytest.raises(UserError, match="give 0 to 1, not 75"):
+        network.loss(WatershedConfig(), {}, {}, {}, context)
 
 
 def test_help_is_truthful_for_its_share_of_the_pixels():

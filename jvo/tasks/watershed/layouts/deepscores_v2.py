@@ -1,7 +1,6 @@
 """DeepScores version 2: one JSON file for a split, with two sets of class names."""
 
 import functools
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NotRequired
@@ -13,17 +12,18 @@ from typing_extensions import TypedDict  # Pydantic takes the standard one only 
 
 from jvo.errors import UserError, suggest
 from jvo.files import read_text
+from jvo.plain_json import parse_json
 from jvo.tasks.watershed.layouts import listing
 from jvo.tasks.watershed.layouts.listing import Annotation, Listing, child
 
 _LIMIT_BYTES = 2**30
-_Id = Annotated[str, pydantic.BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+_Id = Annotated[int | str, pydantic.Field(union_mode="left_to_right")]  # So "7" and 7.0 are 7.
 _Coordinate = Annotated[float, Interval(ge=-1e7, le=1e7)]
 
 
 class _Category(TypedDict):
     name: str
-    annotation_set: str
+    annotation_set: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, to_lower=True)]
     color: NotRequired[int | None]
 
 
@@ -42,7 +42,8 @@ class _Object(TypedDict):
 
 
 class _Document(TypedDict):
-    categories: dict[str, _Category]
+    annotation_sets: NotRequired[list[str]]
+    categories: dict[int, _Category]
     images: list[_Image]
     annotations: dict[str, _Object]
 
@@ -55,13 +56,11 @@ def read_deepscores_v2(root: Path, annotation_set: str) -> Listing | None:
     splits: dict[str, list[Annotation]] = {}
     classes: dict[str, None] = {}
     for file in files:
-        named = (
-            [split for split in listing.SPLITS if split in file.stem.lower()] if len(files) > 1 else ["train"]
-        )
+        named = [split for split in listing.SPLITS if split in file.stem.lower()]
+        if not named and len(files) == 1:
+            named = ["train"]
         if len(named) != 1:
-            raise UserError(
-                f"{file}: its name does not say train, val or test. Rename it, or give it as task.root."
-            )
+            raise UserError(f"{file}: its name does not say train, val or test. Rename it, or move it away.")
         pages, names = _read_file(file, annotation_set)
         splits.setdefault(named[0], []).extend(pages)
         classes |= dict.fromkeys(names)
@@ -70,13 +69,22 @@ def read_deepscores_v2(root: Path, annotation_set: str) -> Listing | None:
 
 def _read_file(file: Path, annotation_set: str) -> tuple[list[Annotation], list[str]]:
     document = _parse(file)
-    categories = document["categories"]
-    if not (chosen := {key: x for key, x in categories.items() if x["annotation_set"] == annotation_set}):
+    categories: dict[Any, _Category] = dict(sorted(document["categories"].items()))
+    listed = [name.strip().lower() for name in document.get("annotation_sets", [])]
+    for number, category in categories.items():
+        if listed and category["annotation_set"] not in listed:
+            advice = suggest(category["annotation_set"], listed)
+            raise UserError(f"{file}: category {number}: its annotation_set is unknown. {advice}")
+    if not (
+        chosen := {key: x for key, x in categories.items() if x["annotation_set"] == annotation_set.lower()}
+    ):
         sets = dict.fromkeys(x["annotation_set"] for x in categories.values())
         raise UserError(
             f"{file}: has no task.annotation_set '{annotation_set}'. {suggest(annotation_set, sets)}"
         )
-    by_image: dict[str, list[tuple[str, _Category, _Object]]] = {x["id"]: [] for x in document["images"]}
+    by_image: dict[int | str, list[tuple[str, _Category, _Object]]] = {
+        x["id"]: [] for x in document["images"]
+    }
     if len(by_image) < len(document["images"]):
         raise UserError(f"{file}: two images have the same id. Give each its own.")
     for key, row in document["annotations"].items():
@@ -126,16 +134,10 @@ def _page(
 
 
 def _parse(file: Path) -> _Document:
+    plain = parse_json(read_text(file, limit_bytes=_LIMIT_BYTES), file)
     try:
-        plain: Any = json.loads(read_text(file, limit_bytes=_LIMIT_BYTES))
         return pydantic.TypeAdapter(_Document).validate_python(plain)
-    except json.JSONDecodeError as error:
-        raise UserError(
-            f"{file}:{error.lineno}: the JSON is broken ({error.msg}). Export it again."
-        ) from error
     except pydantic.ValidationError as error:
         problem = error.errors()[0]
         where = " ".join(map(str, problem["loc"])).replace("annotations ", "object ", 1) or "its top level"
         raise UserError(f"{file}: {where}: {problem['msg']}. Give DeepScores' JSON of version 2.") from error
-    except (RecursionError, ValueError) as error:
-        raise UserError(f"{file}: is nested too deeply, or has a number that is too long.") from error

@@ -37,7 +37,7 @@ def read_page(file: Path, image: Path) -> Annotation:
     for line_number, line in enumerate(read_text(file, limit_bytes=listing.LIMIT_BYTES).split("\n"), 1):
         cells = [cell.strip('"') for cell in re.findall(r"[^\s,;]+", line.partition("#")[0])]
         # Above the objects stand `imagesource:` and `gsd:`, and perhaps a title or the columns' names.
-        numeric = [bool(re.fullmatch(r"[-+.\d]+", cell)) for cell in cells]
+        numeric = [listing.is_number(cell) for cell in cells]
         if not cells or (not names and line_number <= _HEADER_LINES and not numeric[0] and sum(numeric) < 4):
             continue
         place = f"{file}:{line_number}: object {len(names) + 1}"

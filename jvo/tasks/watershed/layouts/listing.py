@@ -52,6 +52,10 @@ def numbered(file: Path, lines: Sequence[int], names: Sequence[str]) -> Callable
     return lambda index: f"{file}:{lines[index]}: object {index + 1} ('{names[index][:80]}')"
 
 
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text))
+
+
 def number(text: str, place: str, what: str) -> float:
     try:
         value = float(text)
@@ -106,11 +110,6 @@ def split_files(lists: Path | None, folder: Path, suffix: str) -> dict[str, list
     held_out = {file for split in ("val", "test") for file in splits.get(split, ())}
     if "train" not in named or named["train"].stem.lower() == "trainval":
         splits["train"] = [file for file in splits.get("train", files.values()) if file not in held_out]
-    elif shared := [file for file in splits["train"] if file in held_out]:
-        raise UserError(
-            f"{named['train']}: names '{shared[0].stem}', which is held out too, so scores would mislead. "
-            "Keep each page in one list."
-        )
     return {split: splits[split] for split in SPLITS if splits.get(split)}
 
 
@@ -127,7 +126,7 @@ def read_class_table(path: Path) -> tuple[list[str], list[str]]:
             raise UserError(f"{path}:{line_number}: is not a row of a table ({error}).") from error
         if not any(cells) or cells[0].startswith("#"):
             continue
-        if re.fullmatch(r"[-+]?\d+(\.0*)?", cells[0]) and len(cells) > 1 and cells[1]:
+        if is_number(cells[0]) and len(cells) > 1 and cells[1]:
             rows.append(cells)
         elif rows:  # What stands above the first row is a title or a header.
             raise UserError(f"{path}:{line_number}: must be a number and a class name, as in 3,fClef.")

@@ -14,7 +14,7 @@ from jvo.tasks.watershed.layouts.listing import Annotation, Listing, child
 from jvo.tasks.watershed.layouts.plain_xml import Element, read_xml
 
 MAX_SIDE = 400  # Staves, long slurs and the like are no small objects.
-# Without case or punctuation, so that they match version 2's names too.
+# Without case or punctuation, and with version 2's names too.
 _DROPPED = (
     "ledgerline",
     "legerline",
@@ -22,6 +22,8 @@ _DROPPED = (
     "multistaffbrace",
     "multistaffbracket",
     "staffgrouping",
+    "brace",
+    "bracket",
 )
 _FOLDERS = (
     "MUSICMA++_2017/xml_annotations",

@@ -23,7 +23,9 @@ def read_tfds(source: TfdsConfig) -> Listing:
         raise UserError(
             f"{prepared.folder}: has no `image` with `objects` of a `bbox` and a `label`, as voc and coco do."
         )
-    classes, splits = features["objects"]["label"].names, {}
+    classes, splits = getattr(features["objects"]["label"], "names", None), {}
+    if not classes:
+        raise UserError(f"{prepared.folder}: its `label` is no ClassLabel with names. Name another data set.")
     for split in (name for name in prepared.splits if name in _SPLITS):
         examples = prepared.examples(split, undecoded=["image"])
         pages = [_annotation(prepared, split, examples, number, classes) for number in range(len(examples))]
@@ -46,6 +48,8 @@ def _annotation(
     except (OSError, Image.DecompressionBombError) as error:
         raise UserError(f"{origin}: its image cannot be read. Prepare the data set again.") from error
     objects = example["objects"]
+    if len(unlabelled := np.flatnonzero(np.less(objects["label"], 0))):
+        raise UserError(f"{origin}: object {unlabelled[0] + 1} has no class. Label it, and prepare it again.")
     # Shares of the image, top first. Rounding undoes their float32.
     edges = (np.reshape(objects["bbox"], (-1, 4))[:, [1, 0, 3, 2]].astype(float) * np.tile(size, 2)).round(3)
     if "is_difficult" in objects:  # TFDS keeps VOC's pixels, which count from 1 and include the last.

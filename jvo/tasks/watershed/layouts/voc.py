@@ -35,6 +35,12 @@ def read_voc(root: Path) -> Listing | None:
     def annotation(file: Path) -> Annotation:
         stated, image = read_objects(file), listing.image_for(file, photos, images)
         size = listing.image_size(image, file, stated.size)
+        place = listing.numbered(file, stated.lines, stated.names)
+        if len(fractions := np.flatnonzero((stated.edges <= 1).all(1) & (stated.edges % 1 > 0).any(1))):
+            raise UserError(
+                f"{place(int(fractions[0]))}: its box is in fractions of the image, and Pascal VOC's are in "
+                "pixels. Convert it, or use the folders of DeepScores."
+            )
         edges = stated.edges - [1.5, 1.5, 0.5, 0.5]  # From pixels that count from 1 and include the last.
         # A click with no drag leaves equal ends. Those and reversed ones are kept so, to be reported.
         flat = np.tile(stated.edges[:, 2:] <= stated.edges[:, :2], 2)
@@ -50,12 +56,12 @@ def read_voc(root: Path) -> Listing | None:
             size=size,
             names=stated.names,
             boxes=edges,
-            place=listing.numbered(file, stated.lines, stated.names),
+            place=place,
             difficult=stated.difficult,
             read_masks=masks,
         )
 
-    splits = listing.split_files(child(root, "ImageSets/Main"), folder, ".xml")
+    splits = listing.split_files(child(root, "ImageSets/Main", "ImageSets"), folder, ".xml")
     return Listing({name: list(map(annotation, files)) for name, files in splits.items()}, _classes(root))
 
 
