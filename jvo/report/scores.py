@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from jvo.report.spreadsheet import guard_formula
 from jvo.trajectory.alignment import ALIGNMENTS
 from jvo.trajectory.evaluation import Evaluation, Rpe
 from jvo.trajectory.poses import Trajectory
@@ -128,16 +129,8 @@ def as_text(sources: Facts, results: Mapping[str, Evaluation]) -> str:
 def as_csv(results: Mapping[str, Evaluation]) -> str:
     """The comparison with every digit. A figure that is not defined is an empty cell."""
     grid, text = comparison(results), io.StringIO()
-    # A spreadsheet would run a name that starts like a formula, so an apostrophe marks it as text.
-    rows = [
-        ["'" + name if name.lstrip().startswith(tuple("=+-@")) else name, *figures]
-        for name, *figures in grid.formatted("", missing="")
-    ]
-    writer = csv.writer(text, lineterminator="\n")
-    quoting_writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    writer.writerow(grid.header)
-    for row in rows:  # Where semicolons divide cells, one in a name would start a new cell.
-        (quoting_writer if ";" in row[0] else writer).writerow(row)
+    rows = [[guard_formula(name), *figures] for name, *figures in grid.formatted("", missing="")]
+    csv.writer(text, lineterminator="\n").writerows([grid.header, *rows])
     return text.getvalue()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from jvo.errors import UserError, suggest
 from jvo.files import read_text
+from jvo.report.spreadsheet import guard_formula, unguard_formula
 from jvo.tasks.keypoints.labels import ABSENT, Instance, Labels, Photo, image_finder, unlabelled
 from jvo.tasks.keypoints.skeleton import Skeleton, fashionai, make_skeleton, plain_name
 from jvo.training.console import note
@@ -20,7 +21,6 @@ _MAX_TITLE_LINES = 200
 _KEYS = ("image_id", "image_category")
 _NUMBER = r"\s*(-?\d{1,6}(?:[.,]\d+)?)\s*"
 _CELL = re.compile(rf"{_NUMBER}_{_NUMBER}_\s*(-1|0|1)(?:[.,]0*)?", re.ASCII)
-_FORMULA = re.compile(r"'*[=+@\t\r-]")
 _TYPOGRAPHY = str.maketrans({"\N{MINUS SIGN}": "-", "\N{ZERO WIDTH SPACE}": None, "\ufeff": None})
 _Row = tuple[int, dict[str, str]]
 
@@ -61,23 +61,13 @@ def format_csv(skeleton: Skeleton, instances: Iterable[Instance]) -> str:
     """The format holds whole pixels."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*_KEYS, *map(as_text, skeleton.landmarks)])
+    writer.writerow([*_KEYS, *map(guard_formula, skeleton.landmarks)])
     for x in instances:
         values = np.column_stack([np.round(x.points), x.visibility]).astype(int)
         values[x.visibility == ABSENT] = -1
         cells = ["_".join(map(str, triple)) for triple in values.tolist()]
-        writer.writerow([as_text(x.photo.name), as_text(skeleton.categories[x.category].name), *cells])
+        writer.writerow([*map(guard_formula, (x.photo.name, skeleton.categories[x.category].name)), *cells])
     return text.getvalue()
-
-
-def as_text(name: str) -> str:
-    """A name that a spreadsheet will not run as a formula. The reader takes the apostrophe off again."""
-    return f"'{name}" if _FORMULA.match(name) else name
-
-
-def _clean(cell: str) -> str:
-    cell = cell.strip()
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def _read_rows(path: Path) -> tuple[str, list[str], list[_Row]]:
@@ -115,7 +105,7 @@ def _records(path: Path, lines: list[str], start: int, separator: str) -> Iterat
     header = None
     try:
         for raw in reader:
-            cells = list(map(_clean, raw))
+            cells = [unguard_formula(cell.strip()) for cell in raw]
             is_comment = len(filled := list(filter(None, cells))) == 1 and filled[0].startswith("#")
             if filled and not is_comment and cells != header:
                 header = header or cells
