@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 from annotated_types import Ge, Gt, Interval, Predicate
 
 from jvo.errors import UserError, suggest
+from jvo.files import expand_home
 
 Count = Annotated[int, Interval(ge=1, lt=2**31)]
 Index = Annotated[int, Interval(ge=0, lt=2**31)]
@@ -21,6 +22,7 @@ Share = Annotated[float, Interval(ge=0, le=1)]
 ShareBelowOne = Annotated[float, Interval(ge=0, lt=1)]
 
 _T = TypeVar("_T")
+_NOT_IN_A_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")  # The other surrogates stand for raw bytes.
 
 
 def build(
@@ -101,7 +103,7 @@ def _convert_scalar(
         value = str(value)  # A folder may be called 10.
     if isinstance(value, bool) and bool not in options and hint is not Any:
         raise _error(key, f"cannot be {str(value).lower()}: it is not a switch.", origins)
-    if Path in options and isinstance(value, str) and (not value or "\0" in value):
+    if Path in options and isinstance(value, str) and (not value or _NOT_IN_A_PATH.search(value)):
         raise _error(key, f"must be a path, not {value!r}.", origins)
     rules = pydantic.ConfigDict(allow_inf_nan=False)
     try:
@@ -109,7 +111,7 @@ def _convert_scalar(
     except pydantic.ValidationError as error:
         wanted = _wanted(error.errors(), options)
         raise _error(key, f"must be {wanted}, not {value!r}.", origins) from error
-    return Path(os.path.abspath(os.path.expanduser(value))) if isinstance(value, Path) else value  # noqa: PTH100, PTH111
+    return Path(os.path.abspath(expand_home(value))) if isinstance(value, Path) else value  # noqa: PTH100
 
 
 def _wanted(problems: Sequence[Any], options: Sequence[Any]) -> str:

@@ -11,12 +11,13 @@ from jvo.errors import UserError
 LIMIT_BYTES = 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000  # With aliases expanded.
+_CHARACTERS_FOR_A_VALUE = 64  # Long text counts as many values, since an alias can repeat it too.
 
 
 class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(
@@ -24,6 +25,9 @@ class _Loader(yaml.SafeLoader):
                     )
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def construct_decimal(self, node: Any) -> int:
+        return int(str(self.construct_scalar(node)).replace("_", ""))
 
     def construct_untagged(self, node: Any) -> Any:
         if isinstance(node, yaml.MappingNode):
@@ -51,6 +55,12 @@ _Loader.yaml_implicit_resolvers = {
 for _side in (_Loader, _Dumper):  # The dumper quotes any text that the loader would take for a number.
     _side.add_implicit_resolver("tag:yaml.org,2002:int", _INT, list("-+0123456789"))
     _side.add_implicit_resolver("tag:yaml.org,2002:float", _FLOAT, list("-+0123456789."))
+_Loader.yaml_constructors = {  # No sets, dates or bytes.
+    tag: construct
+    for tag, construct in yaml.SafeLoader.yaml_constructors.items()
+    if str(tag).endswith((":null", ":bool", ":float", ":str", ":seq", ":map"))
+}
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 _Loader.add_constructor(None, _Loader.construct_untagged)  # type: ignore[arg-type]
 
 
@@ -63,7 +73,7 @@ def parse_yaml(text: str, source: str) -> Any:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Correct the YAML."
         raise UserError(f"{source}{line}: {error.problem}. {advice}") from error
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # As from `!!int x`.
+    except (yaml.YAMLError, ValueError, LookupError, OverflowError) as error:  # As from `!!int x`.
         raise UserError(f"{source}: is not valid YAML ({' '.join(str(error).split())}).") from error
 
 
@@ -102,8 +112,9 @@ def _check_size(text: str) -> None:
                 problem = f"the alias *{event.anchor} lies inside its own anchor"
             size, height = extent_of.get(event.anchor, (1, 0))
             total += size
-        else:
-            total += 1
+        elif isinstance(event, yaml.ScalarEvent):
+            total += (size := 1 + len(event.value) // _CHARACTERS_FOR_A_VALUE)
+            extent_of[event.anchor] = size, 0
         if open_nodes:
             open_nodes[-1][2] = max(open_nodes[-1][2], height)
         if len(open_nodes) + height > MAX_DEPTH:

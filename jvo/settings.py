@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jvo.errors import UserError, suggest
-from jvo.files import read_text
+from jvo.files import exists, expand_home, read_text
 from jvo.plain_yaml import LIMIT_BYTES, MAX_DEPTH, key_lines, parse_yaml
 
 _MAX_FILES = 64
@@ -48,9 +48,9 @@ def _find(path: Path, beside: Path) -> Path:
     """Looks beside the including file, and then among the configs that ship with jvo."""
     package = Path(__file__).parent
     shipped = package if (package / "configs").is_dir() else package.parent  # A wheel, or a checkout.
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on an unknown user.)
+    path = expand_home(path)
     for candidate in [beside / path, *([path, shipped / path] if path.parts[:1] == ("configs",) else [])]:
-        if candidate.exists():
+        if exists(candidate):
             return candidate
     names = sorted(file.relative_to(shipped).as_posix() for file in shipped.glob("configs/*/*.yaml"))
     raise UserError(f"{beside / path}: there is no such config file. {suggest(str(path), names)}")
@@ -92,14 +92,14 @@ def _parse_override(argument: str) -> tuple[str, Any]:
     return key, text  # YAML would cut a path at " #", and split it at ": ".
 
 
-def nest(values: Mapping[Any, Any], source: str) -> dict[str, Any]:
+def nest(values: Mapping[Any, Any], source: str, depth: int = 0) -> dict[str, Any]:
     """Turns dotted keys into sections, so that a file may say `train.steps: 5` as a command line does."""
     nested: dict[str, Any] = {}
     for key, value in values.items():
         first, *rest = str(key).split(".")
-        if len(rest) > MAX_DEPTH:
+        if (level := depth + 1 + len(rest)) > MAX_DEPTH:
             raise UserError(f"{source}: a key is nested past the limit of {MAX_DEPTH} levels.")
-        value = nest(value, source) if isinstance(value, dict) else value
+        value = nest(value, source, level) if isinstance(value, dict) else value
         for name in reversed(rest):
             value = {name: value}
         nested[first] = _merge(nested.get(first), value)

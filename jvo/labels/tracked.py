@@ -1,7 +1,6 @@
 """The output folder of `jvo track`, read as a recording with labels."""
 
 import contextlib
-import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +8,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jvo.errors import UserError
-from jvo.files import read_text
+from jvo.files import exists, read_text
 from jvo.geometry.host import invert, rotation_angle
+from jvo.plain_json import parse_json
 from jvo.recordings import Recording, open_recording
 from jvo.tracking import results
 from jvo.tracking.estimate import Status
@@ -69,7 +69,7 @@ def open_tracked(folder: Path, **overrides: Any) -> Tracked:
     path, options, selection, restarts, metric = _read_summary(folder / results.SUMMARY)
     if overrides.keys() & {"calib", "fov_deg"}:
         options |= {"calib": None, "fov_deg": None}
-    if not path.exists():
+    if not exists(path):
         raise UserError(
             f"{folder}: was tracked from {path}, which is not there now. Put it back, or correct "
             f'"recording" in {results.SUMMARY}.'
@@ -98,9 +98,8 @@ def _read_summary(path: Path) -> tuple[Path, dict[str, Any], slice, set[int], bo
     """The recording, its options, the chosen frames, those that start a map, and whether it is metric."""
     if not path.is_file():
         raise UserError(f"{path}: is missing, so the tracking did not finish. Run `jvo track` again.")
-    text = read_text(path, limit_bytes=16 * 2**20)
-    with contextlib.suppress(ValueError, RecursionError, KeyError, TypeError, AttributeError):
-        summary = json.loads(text)
+    summary = parse_json(read_text(path, limit_bytes=16 * 2**20), path)
+    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
         if summary["format_version"] > results.FORMAT_VERSION:
             raise UserError(f"{path}: was written by a later jvo. Update this one.")
         options = {k: v for k, v in summary.get("recording_options", {}).items() if v is not None}

@@ -10,6 +10,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from jvo.errors import UserError
+from jvo.files import is_file
 from jvo.recordings.images import ImageFiles
 
 MAX_FILES = 5_000_000  # Two days at 30 Hz.
@@ -138,7 +139,7 @@ def check_paired(folder: Path, names: Sequence[str], other: Path, other_names: S
 
 def check_present(listing: Path, folder: Path, names: Sequence[str]) -> None:
     """Fails before any work if a listed file is not there."""
-    missing = [name for name in names if not (folder / name).is_file()]
+    missing = [name for name in names if not is_file(folder / name)]
     if missing:
         more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
         raise UserError(

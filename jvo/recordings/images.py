@@ -1,9 +1,11 @@
 """Decoding image files, with one clear error for a damaged file and nothing else on standard error."""
 
+import contextlib
 import dataclasses
 import io
 import re
 import struct
+import tokenize
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +16,7 @@ import numpy as np
 import simplejpeg
 
 from jvo.errors import UserError
+from jvo.files import read_bytes
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pnm")
 DEPTH_SUFFIXES = (".png", ".npy", ".tif", ".tiff", ".pgm")
@@ -21,6 +24,8 @@ MAX_PIXELS = 2**27  # Four times an 8K frame.
 _MAX_BYTES = 2**30
 # Webcams pad their frames by a few bytes, and some phones write an odd header. The pixels are whole.
 _HARMLESS_IN_JPEG = re.compile(r"\b\d\d? extraneous bytes|Invalid SOS parameters")
+_TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_ORIENTATION = 0x0100, 0x0101, 0x0112
+_PNM_SIZE = re.compile(rb"P[1-6]" + 2 * rb"(?:\s|#.*+)++(\d{1,18})")
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PNG_PIXELS = {
     **{name: ("u1", count) for count, name in enumerate(("gray", "ya8", "rgb24", "rgba"), 1)},
@@ -50,12 +55,7 @@ class ImageFiles:
 
 
 def read_image_file(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise UserError(f"{path}: is over the limit of {_MAX_BYTES // 2**20} MiB for an image.")
-        return path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path}: cannot be read ({error.strerror}). Restore the file.") from error
+    return read_bytes(path, limit_bytes=_MAX_BYTES)
 
 
 def decode_image(data: bytes, origin: str, *, grey: bool = False, upright: bool = True) -> np.ndarray:
@@ -71,7 +71,7 @@ def decode_image(data: bytes, origin: str, *, grey: bool = False, upright: bool 
 
 
 def _check_size(width: int, height: int) -> None:
-    if not 0 < width * height <= MAX_PIXELS:
+    if min(width, height) < 1 or width * height > MAX_PIXELS:
         raise ValueError(f"it is {width}x{height}, and the limit is {MAX_PIXELS:,} pixels")
 
 
@@ -99,19 +99,18 @@ def turn_upright(image: np.ndarray, quarter_turns: int) -> np.ndarray:
 def _exif_orientation(jpeg: bytes) -> int:
     """The turn that a viewer, and OpenCV's `imread` in a calibration script, gives a phone's photograph."""
     start = jpeg.find(b"Exif\0\0", 0, 256)
-    if start < 0:
-        return 0
-    tiff = memoryview(jpeg)[start + 6 :]
-    order = "<" if tiff[:2] == b"II" else ">"
-    try:
+    return 0 if start < 0 else _tiff_numbers(memoryview(jpeg)[start + 6 :]).get(_TIFF_ORIENTATION, 0)
+
+
+def _tiff_numbers(tiff: memoryview) -> dict[int, int]:
+    """By tag, the entries of the first directory, each read as one whole number."""
+    order, numbers = "<" if tiff[:2] == b"II" else ">", dict[int, int]()
+    with contextlib.suppress(struct.error):  # Broken metadata does not spoil the pixels.
         (directory,) = struct.unpack_from(order + "I", tiff, 4)
         for entry in range(struct.unpack_from(order + "H", tiff, directory)[0]):
-            tag, _, _, value = struct.unpack_from(order + "HHIH", tiff, directory + 2 + 12 * entry)
-            if tag == 0x0112:
-                return value
-    except struct.error:
-        pass  # Broken metadata does not spoil the pixels.
-    return 0
+            tag, kind, _, value = struct.unpack_from(order + "HHI4s", tiff, directory + 2 + 12 * entry)
+            numbers.setdefault(tag, struct.unpack_from(order + ("I" if kind == 4 else "H"), value)[0])
+    return numbers
 
 
 def _decode_png(data: bytes) -> np.ndarray:
@@ -157,7 +156,21 @@ def _checked_png(data: bytes) -> bytes:
     return b"".join([_PNG_SIGNATURE, *chunks])
 
 
+def _stated_size(data: bytes) -> tuple[int, int] | None:
+    """From the header of a TIFF, BMP or PNM file. OpenCV tells it only after decoding that many pixels."""
+    if data.startswith((b"II*\0", b"MM\0*")):
+        tags = _tiff_numbers(memoryview(data))
+        return tags.get(_TIFF_WIDTH, 1), tags.get(_TIFF_HEIGHT, 1)
+    if data.startswith(b"BM") and len(data) > 26 and data[14] >= 40:  # The oldest header has shorter fields.
+        width, height = struct.unpack_from("<ii", data, 18)
+        return width, abs(height)
+    found = _PNM_SIZE.match(data)
+    return (int(found[1]), int(found[2])) if found else None
+
+
 def _decode_with_opencv(data: bytes) -> np.ndarray:
+    if size := _stated_size(data):
+        _check_size(*size)
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED) if data else None
     except cv2.error:
@@ -173,7 +186,10 @@ def _decode_with_opencv(data: bytes) -> np.ndarray:
 def _decode_array(data: bytes) -> np.ndarray:
     file, npy = io.BytesIO(data), np.lib.format
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran_order, dtype = read_header(file)
+    try:
+        shape, fortran_order, dtype = read_header(file)
+    except (tokenize.TokenError, SyntaxError, TypeError, LookupError, RecursionError, MemoryError) as error:
+        raise ValueError("its header is damaged") from error  # NumPy parses it as Python.
     plane = [length for length in shape if length != 1]
     if dtype.kind not in "fiu" or len(plane) != 2:
         raise ValueError(f"it holds {dtype} of shape {shape}, not one number for each pixel")

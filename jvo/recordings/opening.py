@@ -1,7 +1,6 @@
 """Opens a recording: finds its layout, settles its calibration, and checks its first frame."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from jvo.recordings.recording import Recording
 from jvo.recordings.rectify import View, make_views
 from jvo.recordings.source import Choices, Source
 from jvo.trajectory import Trajectory
+from jvo.trajectory.poses import MAX_MAGNITUDE
 
 _FLIP_Y = np.diag([1.0, -1.0, 1.0, 1.0])
 _WHITE_SAMPLES = 8
@@ -118,13 +118,11 @@ def _check_options(
     if calib and fov_deg is not None:
         raise UserError("both a calibration and a field of view are given. Give one of them.")
     if fov_deg is not None and not 3.2 < fov_deg < 170:  # The low end catches radians.
-        raise UserError(
-            f"the field of view is {fov_deg:g}. Give the horizontal one in degrees, from 4 to 169."
-        )
-    if depth_scale is not None and not 1 <= depth_scale < math.inf:
-        raise UserError(f"the depth scale is {depth_scale:g}. Give units per metre: 1000 for millimetres.")
-    if baseline is not None and not 0 < baseline < math.inf:
-        raise UserError(f"the baseline is {baseline:g}. Give the distance between the cameras in metres.")
+        raise UserError(f"the field of view is {fov_deg}. Give the horizontal one in degrees, from 4 to 169.")
+    if depth_scale is not None and not 1 <= depth_scale <= MAX_MAGNITUDE:
+        raise UserError(f"the depth scale is {depth_scale}. Give units per metre: 1000 for millimetres.")
+    if baseline is not None and not 0 < baseline <= MAX_MAGNITUDE:
+        raise UserError(f"the baseline is {baseline}. Give the distance between the cameras in metres.")
 
 
 def _choose_rig(

@@ -87,7 +87,7 @@ def _rectifying_rotation(T_right_left: Float[np.ndarray, "4 4"], origin: str) ->
     """`R_left_rectified`: x along the baseline, with the least turn, so that poses stay near the left's."""
     right_in_left = invert(T_right_left)[:3, 3]
     length = np.linalg.norm(right_in_left)
-    if right_in_left[0] <= length * np.cos(np.radians(_MAX_TURN_DEG)):
+    if right_in_left[0] <= length * np.cos(np.radians(_MAX_TURN_DEG)) or length < 1e-9:
         place = ", ".join(f"{value + 0.0:.3g}" for value in right_in_left)
         swapped = right_in_left[0] < -length / 2
         advice = "The cameras seem swapped: exchange them." if swapped else "Stereo needs them side by side."

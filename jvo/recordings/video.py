@@ -11,7 +11,7 @@ import av
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.recordings.images import turn_upright
+from jvo.recordings.images import MAX_PIXELS, turn_upright
 from jvo.recordings.source import Source
 
 # FFmpeg goes by a file's content, and its playlist formats would open other files or addresses.
@@ -81,6 +81,8 @@ class Video:
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise UserError(f"{self._path}: has no video in it. Check that it is the right file.")
+        if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
+            raise UserError(f"{self._path}: is over the limit of {MAX_PIXELS:,} pixels a frame. Shrink it.")
         self._stream, self._frames = stream, _decoded(self._container, stream)
         self._next: int | None = 0  # The index that `_frames` gives next.
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import Interval
 
-from jvo.config import Index, Positive
+from jvo.config import Index
 from jvo.errors import UserError
 
 MAX_TRIALS = 10_000
@@ -19,16 +19,17 @@ _DRAWS_FOR_A_TRIAL = 20  # Then a small space is taken to be used up.
 
 Trial = dict[str, Any]  # Values by dotted key.
 _Trials = Annotated[int, Interval(ge=1, le=MAX_TRIALS)]
+_Number = Annotated[float, Interval(ge=-1e30, le=1e30)]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Range:
     """Uniform between `min` and `max` or, with `mean` and `std`, normal and clipped to any bound given."""
 
-    min: float | None = None
-    max: float | None = None
-    mean: float | None = None
-    std: Positive | None = None
+    min: _Number | None = None
+    max: _Number | None = None
+    mean: _Number | None = None
+    std: Annotated[float, Interval(gt=0, le=1e30)] | None = None
     log: bool = False  # Whether that holds for the logarithm. `min` and `max` are still values.
     integer: bool = False
     points: _Trials = 10  # In a grid.

@@ -13,7 +13,7 @@ import filelock
 from jvo.errors import UserError, suggest
 from jvo.files import make_output_folder, write_atomically
 from jvo.sweeps.space import Trial
-from jvo.training.run_folder import RESULTS, check_format, read_json
+from jvo.training.run_folder import RESULTS, check_format, read_json, read_results
 
 FORMAT_VERSION = 1
 RECORD = "sweep.json"
@@ -67,7 +67,8 @@ def claim(folder: Path, settings: Mapping[str, Any], runs: Sequence[Run]) -> Ite
         }
         old = read_json(folder / RECORD) if (folder / RECORD).exists() else new
         check_format(old, FORMAT_VERSION, folder / RECORD)
-        known = old.get("runs", {})
+        if not isinstance(known := old.get("runs", {}), dict):
+            raise UserError(f"{folder / RECORD}: is damaged. Restore it, or choose another --out.")
         changed = [run.name for run in runs if known.get(run.name, run.values) != run.values]
         if changed or old.get("config") != settings:
             what = f"other values in {changed[0]}" if changed else "another config"
@@ -86,7 +87,7 @@ def is_finished(run_folder: Path) -> bool:
 def read_score(run_folder: Path, metric: str) -> float | None:
     if not is_finished(run_folder):
         return None
-    metrics = read_json(run_folder / RESULTS).get("metrics", {})
+    _, metrics = read_results(run_folder)
     if metric not in metrics:
         raise UserError(
             f"{run_folder}: has no metric '{metric}'. {suggest(metric, metrics)} Set it with --metric."

@@ -11,6 +11,7 @@ from typing import Any
 from jvo.config import build
 from jvo.errors import UserError
 from jvo.files import read_text
+from jvo.plain_json import parse_json
 from jvo.plain_yaml import LIMIT_BYTES, key_lines, parse_yaml
 from jvo.sweeps.comet_file import from_comet
 from jvo.sweeps.space import Range, Search, Space
@@ -21,7 +22,7 @@ _RANGE_KEYS = {"min", "max", "mean", "std", "log", "integer", "points"}
 def read_sweep(path: Path, note: Callable[[str], None]) -> tuple[Search, Space]:
     text = read_text(path, limit_bytes=LIMIT_BYTES)
     lines: dict[str, int] = {}
-    if (values := _python_literal(text)) is None:
+    if (values := _python_literal(text, path)) is None:
         values, lines = parse_yaml(text, str(path)), key_lines(text)
     if (
         not isinstance(values, dict)
@@ -38,11 +39,11 @@ def read_sweep(path: Path, note: Callable[[str], None]) -> tuple[Search, Space]:
         raise UserError(str(error) if str(error).startswith(str(path)) else f"{path}: {error}") from error
 
 
-def _python_literal(text: str) -> Any:
+def _python_literal(text: str, path: Path) -> Any:
     """Comet's files are Python dictionaries, with comments and tuples. They are parsed, and never run."""
-    not_one = contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
-    with not_one, warnings.catch_warnings(action="ignore"):
-        return json.loads(json.dumps(ast.literal_eval(text)))
+    not_one = ValueError, SyntaxError, TypeError, OverflowError, MemoryError, RecursionError
+    with contextlib.suppress(*not_one), warnings.catch_warnings(action="ignore"):
+        return parse_json(json.dumps(ast.literal_eval(text)), path)
     return None
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.trajectory.names import fields_of, metres_in_name
-from jvo.trajectory.poses import MAX_MAGNITUDE, rotation_defect
+from jvo.trajectory.poses import rotation_defect
 from jvo.trajectory.table import Table
 from jvo.trajectory.times import detect_time_unit, unit_in_name
 
@@ -49,7 +49,6 @@ def find_columns(table: Table, format: str | None) -> Columns:
     sample = np.array(
         [[table.number(cell, line) for cell in cells[:17]] for line, cells in itertools.islice(rows, 20)]
     )
-    sample = sample.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)  # Squares must not overflow. The reader reports it.
     first, notes = 0, []
     if format is None:
         # A table saved from pandas or a spreadsheet starts with a count of its rows.

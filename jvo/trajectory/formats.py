@@ -14,7 +14,7 @@ from jvo.files import write_atomically
 from jvo.geometry.host import quaternion_from_matrix
 from jvo.trajectory.batches import blocks
 from jvo.trajectory.columns import FIELDS, MATRIX, POSITION, QUATERNION, Columns, find_columns
-from jvo.trajectory.poses import MAX_MAGNITUDE, Trajectory, poses_from_quaternions, rigid_poses
+from jvo.trajectory.poses import Trajectory, poses_from_quaternions, rigid_poses
 from jvo.trajectory.table import Table, is_number, mostly_numbers, read_table
 from jvo.trajectory.times import PER_SECOND, UNIT_NAMES, are_frame_numbers, detect_time_unit
 
@@ -46,11 +46,6 @@ def read_trajectory(
     columns = find_columns(table, format)
     used = sorted(columns.index_of.values())
     values = table.numbers(used, expected=str(columns) if len(used) == table.width() else "")
-    if max(values.max(), -values.min()) > MAX_MAGNITUDE:
-        place = table.place(int((np.abs(values) > MAX_MAGNITUDE).any(axis=1).argmax()))
-        raise UserError(
-            f"{place}: a value is over the limit of {MAX_MAGNITUDE:g}. Correct or remove that line."
-        )
     column = {field: values[:, used.index(index)] for field, index in columns.index_of.items()}
     T = _poses(column, columns, table)
     title = _TITLES[columns.format] if columns.format else f"columns by name ({columns})"

@@ -20,6 +20,7 @@ import numpy as np
 from jvo.errors import UserError
 from jvo.files import read_text
 from jvo.trajectory import long_table
+from jvo.trajectory.poses import MAX_MAGNITUDE
 
 if TYPE_CHECKING:
     from jaxtyping import Float
@@ -83,6 +84,11 @@ class Table:
         if not np.isfinite(value):
             found = f"'{cell[:40]}' is not a finite number" if cell else "a cell is empty"
             raise UserError(f"{self.path}:{line}: {found}. Correct or remove that line.")
+        if abs(value) > MAX_MAGNITUDE:
+            raise UserError(
+                f"{self.path}:{line}: a value is over the limit of {MAX_MAGNITUDE:g}. "
+                "Correct or remove that line."
+            )
         return value
 
     def numbers(self, columns: Sequence[int] | None = None, expected: str = "") -> Float[np.ndarray, "n k"]:
@@ -92,7 +98,7 @@ class Table:
         for parse in (self._parse_tidy, self._parse_padded):  # Each refuses whatever needs more care.
             with contextlib.suppress(ValueError):
                 values = parse(width, columns)
-                if np.isfinite([values.min(), values.max()]).all():
+                if -MAX_MAGNITUDE <= values.min() <= values.max() <= MAX_MAGNITUDE:
                     return values
         cells = itertools.chain.from_iterable(self._careful_rows(width, columns, expected))
         return np.fromiter(cells, np.float64).reshape(-1, len(columns))

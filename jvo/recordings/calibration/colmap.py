@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jvo.errors import UserError
+from jvo.files import read_bytes
 from jvo.geometry.camera import Camera
 from jvo.recordings.calibration.rig import Rig, make_camera
 
@@ -37,8 +38,7 @@ def colmap_text_rig(text: str, origin: str) -> Rig:
 
 
 def read_colmap_binary(path: Path) -> Rig:
-    with path.open("rb") as file:
-        data = file.read(_LIMIT_BYTES)
+    data = read_bytes(path, limit_bytes=_LIMIT_BYTES)
     names = {number: name for name, (number, *_) in _MODELS.items()}
     cameras, offset = set(), 8
     try:

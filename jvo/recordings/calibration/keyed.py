@@ -11,6 +11,7 @@ from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert, make_pose
 from jvo.recordings.calibration.rig import Rig, make_camera, matrix_intrinsics, projection_offset, rigid
+from jvo.trajectory.poses import MAX_MAGNITUDE
 
 _MATRIX = ("camera_matrix", "K", "intrinsic_matrix", "mtx", "M")
 _DISTORTION_KEY = re.compile(r"d|coeffs|(lens|camera)?dist(ortion|s)?((co|par|vec|mat).*)?")
@@ -43,7 +44,7 @@ class Entries:
         value = self.values[_plain(name)]
         try:
             numbers = np.array(value.get("data") if isinstance(value, Mapping) else value, float)
-            if np.isfinite(numbers).all():
+            if (np.abs(numbers) <= MAX_MAGNITUDE).all():
                 return numbers.reshape(shape) if numbers.size or shape != (-1,) else numbers.ravel()
         except (ValueError, TypeError, OverflowError):
             pass
@@ -95,13 +96,15 @@ def matrix_rig(entries: Entries, *, rectified: bool = False) -> Rig:
     has_projection = bool(np.linalg.det(P[:, :3]))
     if rectified and has_projection:
         camera = make_camera(origin, matrix_intrinsics(origin, P[:, :3]), size=size)
-        return Rig(origin=origin, left=camera, T_body_left=make_pose(np.eye(3), -projection_offset(P)))
+        return Rig(
+            origin=origin, left=camera, T_body_left=make_pose(np.eye(3), -projection_offset(origin, P))
+        )
     K, lens = entries.numbers(*_MATRIX, shape=(3, 3)), _lens(entries)
     camera = make_camera(origin, matrix_intrinsics(origin, K), lens, model=_model(entries), size=size)
     R = entries.numbers("rectification_matrix", "R", shape=(3, 3), default=np.eye(3))
     T_body_left = None
     if has_projection and R.any():  # The body is the pair's first camera, rectified.
-        T_body_left = rigid(origin, "the rectification matrix", make_pose(R, -projection_offset(P)))
+        T_body_left = rigid(origin, "the rectification matrix", make_pose(R, -projection_offset(origin, P)))
     return Rig(origin=origin, left=camera, T_body_left=T_body_left, notes=_doubts(entries, lens))
 
 
@@ -146,7 +149,7 @@ def _orb_slam(entries: Entries) -> Rig:
     size, model = _size(common), common.text("type").replace("Rectified", "")
     left = _spelt_camera(entries.prefixed("Camera1.") if entries.find("Camera1.fx") else common, size, model)
     depth_scale = entries.number("DepthMapFactor", "RGBD.DepthMapFactor", default=0)
-    rig = Rig(origin=entries.origin, left=left, depth_scale=depth_scale if depth_scale > 0 else None)
+    rig = Rig(origin=entries.origin, left=left, depth_scale=depth_scale if depth_scale > 1e-9 else None)
     if entries.find("Camera2.fx"):
         right = _spelt_camera(entries.prefixed("Camera2."), size, model)
         T_left_right = _transform(entries, "Stereo.T_c1_c2", "Tlr")

@@ -100,5 +100,5 @@ def _unnamed_rig(origin: str, rows: list[list[float]]) -> Rig:
 
 def _projection_rig(origin: str, P: np.ndarray) -> Rig:
     camera = make_camera(origin, matrix_intrinsics(origin, P[:, :3]))
-    offset = projection_offset(P)
+    offset = projection_offset(origin, P)
     return Rig(origin=origin, left=camera, T_body_left=make_pose(np.eye(3), -offset))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jvo.errors import UserError
-from jvo.files import read_text
+from jvo.files import is_file, read_text
 from jvo.plain_yaml import LIMIT_BYTES, parse_yaml
 from jvo.recordings.calibration.colmap import CAMERA_LINE, colmap_text_rig, read_colmap_binary
 from jvo.recordings.calibration.keyed import Entries, is_opencv_pair, keyed_rig
@@ -17,7 +17,7 @@ _KEYED_LINE = re.compile(
     r"\A\s*\{|^(%YAML|(cam0|intrinsics|camera_?matrix|distortion_model|Camera1?\.fx)\s*:)",
     re.MULTILINE | re.IGNORECASE,
 )
-_ASSIGNMENT = re.compile(r"\b([A-Za-z_]\w*)[ \t]*[:= \t][ \t]*([^\s,;]+(?:,\d+)?)")  # fx = 525
+_ASSIGNMENT = re.compile(r"\b([A-Za-z_]\w*)(?:[ \t]*+[:=]|[ \t])[ \t]*+([^\s,;]+(?:,\d+)?)")  # fx = 525
 
 
 def read_rig(paths: Sequence[Path], *, colour: bool = False) -> Rig:
@@ -36,7 +36,7 @@ def read_rig(paths: Sequence[Path], *, colour: bool = False) -> Rig:
 
 
 def _read(path: Path, colour: bool) -> Rig | Entries:
-    if path.suffix.lower() == ".bin" and path.is_file():
+    if path.suffix.lower() == ".bin" and is_file(path):
         return read_colmap_binary(path)
     text = read_text(path, limit_bytes=LIMIT_BYTES)
     if path.suffix.lower() in _KEYED_SUFFIXES or _KEYED_LINE.search(text):
@@ -58,5 +58,5 @@ def _standard_yaml(text: str) -> str:
     if text.lstrip().startswith("{"):
         return text.replace("\t", " ")
     text = re.sub(r"^%YAML.*", "", text, flags=re.MULTILINE)
-    text = re.sub(r"^(\s*\w+):\[", r"\1: [", text, flags=re.MULTILINE)
+    text = re.sub(r"^([ \t]*\w+):\[", r"\1: [", text, flags=re.MULTILINE)
     return text.rstrip().removesuffix("\n---")

@@ -1,5 +1,6 @@
 """A calibration: one camera or a stereo pair, whatever file it came from."""
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 from typing import Self
@@ -10,10 +11,11 @@ from jaxtyping import Float
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert, make_pose
-from jvo.trajectory.poses import rigid_poses
+from jvo.trajectory.poses import MAX_MAGNITUDE, rigid_poses
 
 _RADTAN_NAMES = ("radtan", "radialtangential", "plumbbob", "rationalpolynomial", "pinhole", "none", "")
 _EQUIDISTANT_NAMES = ("equidistant", "equi", "fisheye", "kannalabrandt", "kannalabrandt8")
+_MAX_PARAMETER = 1e9
 _SIZE_TOLERANCE = 0.02  # ORB-SLAM2's settings give one size for KITTI's three, which differ by 1.6 %.
 
 
@@ -70,9 +72,12 @@ def make_camera(
         raise UserError(f"{origin}: needs four intrinsics (fx fy cx cy), and a size as width and height.")
     fx, fy, cx, cy = map(float, intrinsics)
     coefficients = tuple(map(float, distortion))
-    if not np.isfinite([fx, fy, cx, cy, *coefficients, *size]).all() or min(size) < 0:
-        raise UserError(f"{origin}: holds a number that is not finite, or a negative size. Correct it.")
-    if fx <= 0 or fy == 0:
+    if not (np.abs([fx, fy, cx, cy, *coefficients, *size]) <= _MAX_PARAMETER).all() or min(size) < 0:
+        raise UserError(
+            f"{origin}: holds a negative size, or a number that is not finite or is over the limit of "
+            f"{_MAX_PARAMETER:g}. Correct it."
+        )
+    if min(fx, abs(fy)) < 1 / _MAX_PARAMETER:
         raise UserError(f"{origin}: the focal lengths are {fx:g} and {fy:g}. Calibrate the camera first.")
     camera = Camera(fx=fx, fy=fy, cx=cx, cy=cy, width=int(size[0]), height=int(size[1]))
     name = "".join(filter(str.isalnum, model.lower()))
@@ -106,9 +111,12 @@ def matrix_intrinsics(origin: str, K: Float[np.ndarray, "3 3"]) -> tuple[float, 
     return K[0, 0], K[1, 1], K[0, 2], K[1, 2]
 
 
-def projection_offset(P: Float[np.ndarray, "3 4"]) -> Float[np.ndarray, "3"]:
+def projection_offset(origin: str, P: Float[np.ndarray, "3 4"]) -> Float[np.ndarray, "3"]:
     """The t of P = K [I | t]: where the reference camera lies in this camera's frame."""
-    return np.linalg.solve(P[:, :3], P[:, 3])
+    with contextlib.suppress(np.linalg.LinAlgError):
+        if (np.abs(offset := np.linalg.solve(P[:, :3], P[:, 3])) <= MAX_MAGNITUDE).all():
+            return offset
+    raise UserError(f"{origin}: the projection matrix is not that of a camera. Correct it.")
 
 
 def rigid(origin: str, name: str, T: Float[np.ndarray, "rows 4"]) -> Float[np.ndarray, "4 4"]:

@@ -21,7 +21,7 @@ from jvo.recordings.folders import Folder
 from jvo.recordings.images import IMAGE_SUFFIXES, ImageFiles, decode_image
 from jvo.recordings.source import Choices, Source, Stream
 from jvo.trajectory import Trajectory
-from jvo.trajectory.poses import poses_from_quaternions
+from jvo.trajectory.poses import MAX_MAGNITUDE, poses_from_quaternions
 
 RECORDS = ("sensor_records.hdf5", "sensor_records.zip")
 VIEW = "color_left"
@@ -44,7 +44,7 @@ def read(folder: Folder, choices: Choices) -> Source:
     step = 1 if len(positions) == len(names) else _ROWS_FOR_A_FRAME  # The original decimates in place.
     positions, quat_xyzw = positions[::step], np.roll(quat_wxyz[::step], -1, axis=1)
     place = f"{records} ({path.name})"
-    if not (names and len(positions) == len(quat_xyzw) == len(names) and np.isfinite(positions).all()):
+    if not (names and len(positions) == len(quat_xyzw) == len(names)):
         raise UserError(f"{place}: its poses do not fit its {len(names)} frames. Download the file again.")
     T_ned = poses_from_quaternions(positions, quat_xyzw, lambda i: f"{place}, frame {i}", read_as="w x y z")
     stamps, images = np.arange(len(names)) / _RATE_HZ, _find_frames(folder, names)
@@ -71,10 +71,16 @@ def _read_flight(records: Path, flight: str) -> tuple[list[str], np.ndarray, np.
     """The frames' file names, the positions and the attitudes."""
     import h5py
 
-    def column(group: Any, name: str, *shape: int) -> np.ndarray:
-        if group[name].shape[1:] != shape or len(group[name]) > _MAX_ROWS:
-            raise ValueError(f"{name} has the shape {group[name].shape}")
-        return group[name][()]
+    def column(group: Any, name: str, kinds: str, *shape: int) -> np.ndarray:
+        stored = group[name]
+        if stored.shape[1:] != shape or stored.dtype.kind not in kinds:
+            raise ValueError(f"{name} holds {stored.dtype} of the shape {stored.shape}")
+        if len(stored) > _MAX_ROWS or stored.nbytes > _MAX_UNZIPPED_BYTES:
+            raise ValueError(f"{name} is over the limit of {_MAX_ROWS:,} rows or 1 GiB")
+        values = stored[()]
+        if shape and not (np.abs(values := values.astype(np.float64)) <= MAX_MAGNITUDE).all():
+            raise ValueError(f"{name} holds a value that is not finite, or is over {MAX_MAGNITUDE:g}")
+        return values
 
     try:
         zipped = records.suffix == ".zip"
@@ -84,9 +90,9 @@ def _read_flight(records: Path, flight: str) -> tuple[list[str], np.ndarray, np.
                 raise UserError(f"{records}: has no {flight}. Check that it came with these frames.")
             group = file[flight]
             return (
-                [PurePosixPath(path.decode()).name for path in column(group, f"camera_data/{VIEW}")],
-                column(group, "groundtruth/position", 3).astype(np.float64),
-                column(group, "groundtruth/attitude", 4).astype(np.float64),
+                [PurePosixPath(path.decode()).name for path in column(group, f"camera_data/{VIEW}", "SO")],
+                column(group, "groundtruth/position", "iuf", 3),
+                column(group, "groundtruth/attitude", "iuf", 4),
             )
     except (*_ZIP_ERRORS, KeyError, ValueError, TypeError, AttributeError) as error:
         raise UserError(
@@ -102,9 +108,13 @@ def _unzipped(path: Path, modified_ns: int) -> bytes:
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> bytes:
-    if archive.getinfo(name).file_size > _MAX_UNZIPPED_BYTES:
+    member = archive.getinfo(name)
+    if member.file_size > _MAX_UNZIPPED_BYTES:
         raise UserError(f"{archive.filename}: {name} is over the limit of 1 GiB. Unpack it.")
-    return archive.read(name)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # Python cannot bound others.
+        raise UserError(f"{archive.filename}: {name} is not packed by the usual method. Unpack it.")
+    with archive.open(member) as file:
+        return file.read(member.file_size)  # With no size, all is unpacked, whatever the index states.
 
 
 def _find_frames(folder: Folder, names: Sequence[str]) -> Stream:

@@ -9,12 +9,13 @@ from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
 import pydantic
-from annotated_types import Ge, Interval, Len
+from annotated_types import Interval, Len
 from typing_extensions import TypedDict  # Pydantic takes the standard one only from Python 3.12.
 
 from jvo.errors import UserError
 from jvo.files import read_text
 from jvo.geometry import boxes
+from jvo.plain_json import parse_json
 from jvo.tasks.keypoints.labels import (
     ABSENT,
     MAX_COORDINATE,
@@ -51,7 +52,7 @@ class _Annotation(TypedDict):
     category_id: int
     keypoints: NotRequired[list[_Coordinate] | None]
     bbox: NotRequired[Annotated[list[_Coordinate], Len(4, 4)] | tuple[()] | None]
-    area: NotRequired[Annotated[float, Ge(0)] | None]
+    area: NotRequired[Annotated[float, Interval(ge=0, le=4 * MAX_COORDINATE**2)] | None]
     iscrowd: NotRequired[Literal[0, 1] | bool | None]
 
 
@@ -147,14 +148,7 @@ def _bbox(box: np.ndarray) -> list[float]:
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    try:
-        document = json.loads(read_text(path, limit_bytes=_LIMIT_BYTES), object_hook=_without_outline)
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}:{error.lineno}: is not JSON ({error.msg}). Export it again.") from error
-    except (RecursionError, ValueError) as error:
-        raise UserError(
-            f"{path}: is nested too deeply, or has an endless number. Export it again."
-        ) from error
+    document = parse_json(read_text(path, limit_bytes=_LIMIT_BYTES), path, object_hook=_without_outline)
     if not isinstance(document, dict):
         raise UserError(f"{path}: is not an annotation file. Give one with images and categories.")
     return document

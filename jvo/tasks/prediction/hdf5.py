@@ -15,6 +15,7 @@ from jvo.errors import UserError
 from jvo.tasks.prediction.routes import SPLITS
 from jvo.tasks.prediction.sources import Arrays, Source, cut
 from jvo.tasks.prediction.spec import Spec, read_spec
+from jvo.trajectory.poses import MAX_MAGNITUDE
 
 _DEFAULT_SHARES = (0.9, 0.1, 0.0)
 _SHUFFLE_SEED = 1
@@ -63,14 +64,14 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     try:
         with h5py.File(path, "r") as file:
             yield file
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise UserError(f"{path}: cannot be used: {error}. Correct or remove this file.") from error
 
 
 def _count(path: Path) -> int:
     with _opened(path) as file:
         count = _array(file, "traj_per_file")
-        if count.size != 1 or not 0 <= count.item() <= len(file):
+        if count.size != 1 or count.item() not in range(len(file) + 1):
             raise ValueError("traj_per_file must be the number of its groups")
         return int(count.item())
 
@@ -81,7 +82,8 @@ def _array(group: h5py.Group, name: str) -> np.ndarray:
         raise ValueError(f"{group.name} has no array of numbers called {name}")
     if stored.nbytes > _LIMIT_BYTES:
         raise ValueError(f"{stored.name} is over the limit of {_LIMIT_BYTES // 2**30} GiB")
-    return np.asarray(stored[:, 0] if stored.ndim == 5 else stored[()])  # Of several cameras, the first.
+    has_cameras = stored.ndim == 5 and stored.shape[1] > 0
+    return np.asarray(stored[:, 0] if has_cameras else stored[()])  # Of several cameras, the first.
 
 
 def _read_group(group: h5py.Group, spec: Spec, images: bool) -> Arrays:
@@ -95,8 +97,10 @@ def _read_group(group: h5py.Group, spec: Spec, images: bool) -> Arrays:
             values = _array(group, name)
             if values.shape[1:] != (width,) or len(values) < rows:
                 raise ValueError(f"{group.name}/{name} has shape {values.shape}, not ({rows}, {width})")
-            if not np.isfinite(values[:rows]).all():
-                raise ValueError(f"{group.name}/{name} holds a value that is not finite")
+            if not (np.abs(values[:rows], dtype=np.float64) <= MAX_MAGNITUDE).all():
+                raise ValueError(
+                    f"{group.name}/{name} holds a value that is not finite, or is over {MAX_MAGNITUDE:g}"
+                )
             arrays[name] = values[:rows]
     if images and ("images" in group or not spec.maze):
         pixels = _array(group, "images")

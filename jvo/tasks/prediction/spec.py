@@ -2,13 +2,14 @@
 
 import ast
 import dataclasses
-import json
+import warnings
 from pathlib import Path
 from typing import Any
 
 from jvo.config import Count, Index, NonNegative, Share, build
 from jvo.errors import UserError
 from jvo.files import read_text
+from jvo.plain_json import parse_json
 from jvo.tasks.prediction.config import Length, MazeConfig
 
 FORMAT_VERSION = 1
@@ -60,8 +61,8 @@ def read_spec(root: Path) -> Spec:
         {field.name for field in dataclasses.fields(Spec)},
     )
     try:
-        values = json.loads(text) if path.name == JSON_NAME else _from_python(text, known)
-    except (SyntaxError, json.JSONDecodeError) as error:
+        values = parse_json(text, path) if path.name == JSON_NAME else _from_python(text, known)
+    except SyntaxError as error:
         raise UserError(f"{path}:{error.lineno or 1}: {error.msg}. Correct that line.") from error
     except (RecursionError, MemoryError, ValueError) as error:
         raise UserError(f"{path}: is nested too deeply, or has too long a number. Simplify it.") from error
@@ -77,7 +78,9 @@ def read_spec(root: Path) -> Spec:
 
 def _from_python(text: str, known: set[str]) -> dict[str, Any] | None:
     values = None
-    for statement in ast.parse(text).body:
+    with warnings.catch_warnings(action="ignore"):  # Of the file's style, such as an unknown escape.
+        statements = ast.parse(text).body
+    for statement in statements:
         names = [node for node in ast.walk(statement) if getattr(node, "id", None) == "dataset_spec"]
         if names and values is None and isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             if (entries := _entries(statement.value)) is None:
@@ -106,8 +109,9 @@ def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.Call) and _callee(node) in ("array", "asarray") and node.args:
         return _value(node.args[0])
     try:
-        return ast.literal_eval(node)
-    except (ValueError, TypeError) as error:
+        repr(value := ast.literal_eval(node))  # It raises for a number too long to be shown in a message.
+        return value
+    except (ValueError, TypeError, OverflowError) as error:
         raise _not_plain(node) from error
 
 

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import gc
 import gzip
-import json
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +15,8 @@ from scipy.spatial.transform import Rotation
 
 from jvo.errors import UserError
 from jvo.geometry.host import invert, make_pose
+from jvo.plain_json import parse_json
+from jvo.trajectory.poses import MAX_MAGNITUDE
 
 ACTION_NAMES = ("MOVE_FORWARD", "TURN_LEFT", "TURN_RIGHT")
 SIDES = ("source", "target")
@@ -68,20 +69,16 @@ def read_index(path: Path) -> Index:
 
 
 def _records(path: Path) -> list[Any]:
+    data = bytearray()
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            data = b"".join(iter(lambda: file.read(2**22) if file.tell() <= _LIMIT_BYTES else b"", b""))
-        if len(data) > _LIMIT_BYTES:
-            raise UserError(
-                f"{path}: is over the limit of {_LIMIT_BYTES // 2**20} MiB for an index. Split it."
-            )
-        content = json.loads(data)
-    except json.JSONDecodeError as error:
-        raise UserError(
-            f"{path}:{error.lineno}: is not valid JSON ({error.msg}). Restore the file."
-        ) from error
-    except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
+            while len(data) <= _LIMIT_BYTES and (block := file.read(2**22)):
+                data += block
+    except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path}: cannot be read ({error}). Restore the file.") from error
+    if len(data) > _LIMIT_BYTES:
+        raise UserError(f"{path}: is over the limit of {_LIMIT_BYTES // 2**20} MiB for an index. Split it.")
+    content = parse_json(data, path)
     if not isinstance(content, dict) or not isinstance(content.get("dataset"), list):
         raise UserError(f'{path}: is not an index, which is {{"dataset": [record, ...]}}. Move it elsewhere.')
     return content["dataset"]
@@ -133,7 +130,8 @@ def _poses(states: list[Any]) -> Float[np.ndarray, "n 4 4"]:
     )
     if (position.shape[1:], rotation.shape[1:]) != ((3,), (4,)):
         raise ValueError("a state needs a position of 3 numbers and a rotation of 4")
-    if not (np.isfinite(position).all() and (np.abs(np.linalg.norm(rotation, axis=1) - 1) < 0.1).all()):
+    bounded = all((np.abs(values) <= MAX_MAGNITUDE).all() for values in (position, rotation))
+    if not (bounded and (np.abs(np.linalg.norm(rotation, axis=1) - 1) < 0.1).all()):
         raise ValueError("a position is not finite, or a rotation is not a unit quaternion (w, x, y, z)")
     return make_pose(Rotation.from_quat(rotation, scalar_first=True).as_matrix(), position)
 
