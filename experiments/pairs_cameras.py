@@ -2,8 +2,8 @@
 
     python -m experiments.pairs_cameras [--out runs/cameras] [--seeds 1] [key=value ...]
 
-Both train on the same rooms, through four lenses. The checkpoint is chosen at 55 degrees; the table is from
-other rooms, at two other angles. A seed takes about four minutes on two cores. Finished runs are kept.
+Both train on the same rooms, through four lenses. The checkpoint is chosen at 80 degrees; the table is from
+other rooms, at three other angles. A seed takes about four minutes on two cores. Finished runs are kept.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from experiments.pairs_ablation import print_table
 from jvo.tasks import load_experiment, load_run
 from jvo.training import train
 
-UNSEEN_DEG = (60, 105)
+UNSEEN_DEG = (60, 105, 140)
 TEST_ROOMS = "task.rooms.seed=1"
 
 

@@ -1,12 +1,14 @@
-# One small regressor for several cameras. It trains on four fields of view, and is scored on a fifth.
+# One small regressor for several colour cameras.
+# It trains on four fields of view, and is scored on a fifth.
 #   jvo --config configs/pairs/cameras.yaml
 base: rooms.yaml
 out: runs/cameras
 task:
   width: 56
   height: 32
-  robot: {fov_deg: 55}
-  rooms: {fovs_deg: [45, 70, 95, 120]}
+  depth: false
+  robot: {fov_deg: 80}
+  rooms: {fovs_deg: [50, 70, 95, 130], sensor_noise: false}
   model: {network: cnn, intrinsics: true, warps: 1, width: 16, compression: 16, hidden: [128], dropout: 0}
   loss: {penalty: square}
 train:

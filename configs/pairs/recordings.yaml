@@ -1,4 +1,5 @@
-# 6-DoF odometry from your own recordings with ground truth. The last fifth of each is held out.
+# 6-DoF odometry from your own recordings with ground truth, or from output folders of `jvo track`.
+# The last fifth of each is held out.
 #   jvo --config configs/pairs/recordings.yaml "task.recordings=[PATH, ...]"
 base: rooms.yaml
 out: runs/recordings

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder to write to")
     add_checkpoint(parser, "best", "the weights to use (default: best)")
     parser.add_argument(
-        "--refine", action="store_true", help="refine a pair model's motions by dense alignment (needs depth)"
+        "--refine", action="store_true", help="refine odometry by dense alignment (needs depth)"
     )
     parser.add_argument("--show", action="store_true", help="draw the path as it grows (the rerun extra)")
     add_recording_flags(parser)
@@ -38,8 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.inputs:
         raise UserError("there is no INPUT. See 'jvo predict --help'.")
     if arguments.refine:
-        if run_settings(arguments.run).values.get("task", {}).get("name") != "pairs":
-            raise UserError(f"{arguments.run}: is no run of the pair task. Leave --refine out.")
+        if run_settings(arguments.run).values.get("task", {}).get("name") not in ("pairs", "sequences"):
+            raise UserError(f"{arguments.run}: is no odometry run. Leave --refine out.")
         overrides.append("task.refine=true")
     predictor = load_run(arguments.run, overrides, checkpoint=arguments.checkpoint)
     if predictor.task.predict_files is None:

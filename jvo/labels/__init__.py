@@ -1,1 +1,1 @@
-"""What the odometry tasks learn from: recordings with true or tracked poses, cut into splits."""
+"""What the two odometry tasks share: recordings with true or tracked poses, their splits, and refinement."""

@@ -36,7 +36,7 @@ def model_inputs(config: PairsConfig, available: Collection[str]) -> frozenset[s
     """The optional inputs that the model cannot do without, and those `available` that it has a use for."""
     model, inputs, regressor = config.model, config.inputs, config.model.network != "matcher"
     needed = {
-        "depth": (regressor and model.warps) or inputs.bins or inputs.colour in ("none", "masked_grey"),
+        "depth": inputs.bins or inputs.colour in ("none", "masked_grey"),
         "intrinsics": model.warps or model.intrinsics,
         "action": inputs.crop,
         "collision": regressor and model.collision_embedding,

@@ -12,6 +12,7 @@ from jvo.config import build
 from jvo.errors import JvoError, UserError
 from jvo.files import make_output_folder, write_atomically
 from jvo.geometry.host import accumulate, make_pose, nearest_rotation
+from jvo.labels.refining import check_refinable, fine_size
 from jvo.labels.units import UNSCALED, UNSCALED_NOTE
 from jvo.recordings import Recording
 from jvo.recordings.rendered.robot import ACTIONS
@@ -19,8 +20,8 @@ from jvo.report import page
 from jvo.report.trajectories import trajectory_blocks
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.data import fine_example, make_example
-from jvo.tasks.pairs.pair import OPTIONAL_INPUTS, geometry_inputs
-from jvo.tasks.pairs.sources.recordings import fine_size, fit_to_model, inputs_of, to_shot
+from jvo.tasks.pairs.pair import OPTIONAL_INPUTS
+from jvo.tasks.pairs.sources.recordings import fit_to_model, inputs_of, to_shot
 from jvo.training.console import note, say
 from jvo.training.predictor import Predictor
 from jvo.training.task import Batch, Request
@@ -73,15 +74,8 @@ def _check(config: PairsConfig, predictor: Predictor, recording: Recording) -> N
         raise UserError(
             f"{recording.path}: this run's model needs {' and '.join(missing)}. Add that, or retrain."
         )
-    if missing := [OPTIONAL_INPUTS[name] for name in sorted(geometry_inputs(config.refine) - has)]:
-        raise UserError(
-            f"{recording.path}: refinement needs {' and '.join(missing)}. Add that, or do not refine."
-        )
-    if config.refine and UNSCALED in predictor.model_state:
-        raise UserError(
-            f"{predictor.config.out}: has learned from monocular labels, and refinement needs a guess in "
-            "metres. Track with depth and retrain, or do not refine."
-        )
+    if config.refine:
+        check_refinable(recording, metric=UNSCALED not in predictor.model_state)
     if len(recording) < 2:
         raise UserError(f"{recording.path}: has one frame, and a motion needs two. Give more frames.")
 

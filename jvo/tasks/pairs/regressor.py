@@ -22,7 +22,10 @@ class SmallCnn(nn.Module):
 
 
 class Regressor(nn.Module):
-    """An encoder, a compression to a few channels, and linear layers that also get the embeddings."""
+    """An encoder, a compression to a few channels, and linear layers that also get the embeddings.
+
+    With `intrinsics`, the last two channels of the frames are the rays' x / z and y / z.
+    """
 
     config: ModelConfig
     outputs: int
@@ -35,6 +38,11 @@ class Regressor(nn.Module):
             x = nn.relu(
                 GroupNorm(1, name="compression_1")(conv(config.compression, 3, name="compression_0")(x))
             )
+        if config.intrinsics:
+            # A shift in pixels is an angle times the focal length. Layers learn such a product slowly, so
+            # half of the channels are given it: they are scaled by the tangent of half the field of view.
+            tangent = jnp.ptp(frames[:, :1, :, -2:-1], axis=2, keepdims=True) / 2
+            x = x * jnp.where(jnp.arange(x.shape[-1]) % 2, tangent, 1)
         x = x.transpose(0, 3, 1, 2).reshape(len(x), -1)  # Channels first, as the published weights expect.
         embeddings = []
         if config.collision_embedding and pair.collision is not None:

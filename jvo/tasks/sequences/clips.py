@@ -16,8 +16,10 @@ from jvo.data.frame_cache import FrameCache, source_key
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import make_pose, nearest_rotation
+from jvo.labels.refining import check_refinable
 from jvo.labels.splits import Part, open_parts
 from jvo.labels.units import METRES
+from jvo.recordings import Recording
 from jvo.recordings.rendered.raycast import render
 from jvo.recordings.rendered.room import Room
 from jvo.recordings.rendered.street import make_street
@@ -40,6 +42,7 @@ class Clip(NamedTuple):
     source: int  # An index into `SOURCES`.
     image: Callable[[int], Image]
     unit: int = METRES
+    recording: Recording | None = None  # Its frames, with any depth.
 
 
 def make_clips(config: SequencesConfig) -> dict[str, list[Clip]]:
@@ -64,6 +67,14 @@ def make_clips(config: SequencesConfig) -> dict[str, list[Clip]]:
         split: [_clip(config, cache, part, name) for part, name in zip(own, _names(own), strict=True)]
         for split, own in by_split.items()
     }
+
+
+def depth_recording(clip: Clip, *, metric: bool) -> Recording:
+    """The clip's frames for refinement, which is refused where it cannot work."""
+    if clip.recording is None:
+        raise UserError("task.refine needs recordings with depth. Name them in task.recordings.")
+    check_refinable(clip.recording, metric=metric)
+    return clip.recording
 
 
 def _names(parts: Sequence[Part]) -> Iterator[str]:
@@ -92,7 +103,7 @@ def _clip(config: SequencesConfig, cache: FrameCache | None, part: Part, name: s
         load, shape = functools.partial(decode, frames[index]), (config.height, config.width, 3)
         return cache.get(key(), frames[index], shape, load) if cache else load()
 
-    return Clip(name, truth, source_of(recording.layout), image, part.unit)
+    return Clip(name, truth, source_of(recording.layout), image, part.unit, part.selected)
 
 
 def _street(config: SequencesConfig, split: int, number: int) -> Clip:

@@ -188,6 +188,7 @@ class SequencesConfig:
     model: ModelConfig = ModelConfig()
     loss: LossConfig = LossConfig()
     pretrained: Path | None = None
+    refine: bool = False  # Of the paths that are predicted or scored.
 
     def __post_init__(self) -> None:
         if self.tfds and (self.root or self.recordings):

@@ -12,7 +12,7 @@ from jvo.data.pipeline import batches
 from jvo.errors import UserError
 from jvo.labels.units import METRES
 from jvo.tasks.sequences import tfds
-from jvo.tasks.sequences.clips import Clip, make_clips
+from jvo.tasks.sequences.clips import Clip, depth_recording, make_clips
 from jvo.tasks.sequences.config import Moments, SequencesConfig
 from jvo.tasks.sequences.images import SOURCES, Image, given_moments, measure
 from jvo.tasks.sequences.motion import path_of, to_labels
@@ -54,6 +54,9 @@ class SequenceData:
         return found
 
     def sizes(self) -> dict[str, int]:
+        if self._config.refine:  # Now, and not at the first evaluation.
+            for clip in (clip for split, own in self.clips.items() if split != "train" for clip in own):
+                depth_recording(clip, metric=True)
         return {split: len(rows) for split, rows in self.segments.items() if len(rows)}
 
     def dataset(self, split: str, cursor: Cursor) -> Iterable[Batch]:

@@ -8,8 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from jvo.geometry.host import accumulate, invert, make_pose
-from jvo.labels.units import METRES, path_scale
+from jvo.labels.refining import refined_path
+from jvo.labels.units import METRES, UNSCALED, path_scale
 from jvo.tasks.sequences import exports
+from jvo.tasks.sequences.clips import depth_recording
 from jvo.tasks.sequences.config import SequencesConfig
 from jvo.tasks.sequences.data import SequenceData
 from jvo.tasks.sequences.metrics import Scored, headline, score
@@ -74,8 +76,11 @@ def _follow(
         stop += len(piece.poses)
         labels = to_labels(path_of(T_true[stop - len(piece.labels) - 1 : stop]), config.labels)
         windows.append((piece.labels.reshape(-1, 2, 3), labels.reshape(-1, 2, 3)))
-    seconds = time.perf_counter() - start
     estimate = Trajectory(np.concatenate(poses), truth.stamps)
+    if config.refine:
+        recording = depth_recording(clip, metric=UNSCALED not in predictor.model_state)
+        (estimate,) = refined_path(recording, [estimate])
+    seconds = time.perf_counter() - start
     scored, scale = _score(Trajectory(T_true, truth.stamps), estimate, clip.unit)
     squares = [np.square([[1], [scale]] * found - labels).mean((0, 2)) for found, labels in windows]
     return _Followed(scored, np.sqrt(np.array(squares) + 1e-7), seconds)

@@ -15,6 +15,7 @@ from jvo.config import build
 from jvo.errors import UserError
 from jvo.files import make_output_folder, write_atomically
 from jvo.geometry.host import invert
+from jvo.labels.refining import check_refinable, refined_path
 from jvo.labels.units import UNSCALED, UNSCALED_NOTE
 from jvo.recordings import Recording
 from jvo.recordings.live import LiveSource
@@ -37,6 +38,10 @@ _SECONDS_BETWEEN_LINES = 5
 
 def predict_files(config: SequencesConfig, predictor: Predictor, request: Request) -> list[Path]:
     sources = [request.live.get(path) or _open(request, path) for path in request.inputs]
+    for source in sources if config.refine else ():
+        if isinstance(source, LiveSource):
+            raise UserError(f"{source.name}: live input has no depth to refine with. Leave --refine out.")
+        check_refinable(source, metric=UNSCALED not in predictor.model_state)
     folders = request.folders()
     for folder in folders:
         make_output_folder(folder, [*_FILES, _DRAWING])
@@ -67,7 +72,7 @@ def _open(request: Request, path: Path) -> Recording:
         note(f"{recording.path}: {text}")
     if (recording.path / "image_2").is_dir() and recording.layout.endswith("(grey)"):
         raise UserError(f"{recording.path}: has colour images, which training and testing use. Add --colour.")
-    return recording.decoding(depth=False, right=False)
+    return recording
 
 
 def _predict(
@@ -81,12 +86,15 @@ def _predict(
     name = source.name if isinstance(source, LiveSource) else source.path
     path, start = GrowingPath(), time.perf_counter()
     latest_line = start
-    with contextlib.closing(source.frames()) as frames, _stopping_on_signals(source):
+    colour = recording.decoding(depth=False, right=False) if recording else source
+    with contextlib.closing(colour.frames()) as frames, _stopping_on_signals(source):
         images = ((frame.stamp, fit(frame.image, config, name)) for frame in frames)
-        for piece in follow(predictor, config, images, source_of(recording.layout) if recording else OTHER):
+        pieces = follow(predictor, config, images, source_of(recording.layout) if recording else OTHER)
+        parts = (piece.poses for piece in pieces)
+        for poses in refined_path(recording, parts) if recording and config.refine else parts:
             with (folder / _FILES[0]).open("a") as file:
-                file.write(tum_rows(piece.poses.stamps, piece.poses.T_world_camera))  # type: ignore[arg-type]
-            path.extend(piece.poses)
+                file.write(tum_rows(poses.stamps, poses.T_world_camera))  # type: ignore[arg-type]
+            path.extend(poses)
             if viewer:
                 viewer.draw(path)
             if time.perf_counter() > latest_line + _SECONDS_BETWEEN_LINES:

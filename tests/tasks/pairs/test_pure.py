@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert
-from jvo.recordings.rendered import Robot
+from jvo.recordings.rendered import Robot, make_room, render
 from jvo.tasks.pairs import (
     AugmentConfig,
     BinsConfig,
@@ -77,7 +78,7 @@ def photometric_error(pair, T):
 
 
 @pytest.mark.parametrize(
-    "options", [{"swap": 1}, {"flip": 1}, {"synthetic": 1}, {"synthetic": 1, "swap": 1, "flip": 1, "zoom": 3}]
+    "options", [{"swap": 1}, {"flip": 1}, {"synthetic": 1}, {"synthetic": 1, "swap": 1, "flip": 1}]
 )
 def test_an_augmented_pair_still_matches_its_label(rendered, options):
     config = AugmentConfig(**{"swap": 0, "flip": 0} | options)
@@ -86,8 +87,21 @@ def test_an_augmented_pair_still_matches_its_label(rendered, options):
     assert photometric_error(pair, pair.T_source_target) < 0.3 * photometric_error(
         pair, rendered.T_source_target
     )
-    assert (pair.intrinsics[0] > 1.2 * rendered.intrinsics[0]) == (config.zoom > 1)
     assert pair.action.tolist() == ([0, 0, 1] if config.swap + config.flip == 1 else [0, 1, 0])
+
+
+def test_a_zoomed_pair_is_what_the_longer_lens_would_render(rendered):
+    config = AugmentConfig(swap=0, flip=0, zoom=3)
+    change = jax.jit(functools.partial(augment, config=config, motion=FullMotion()))
+    own_rays = np.float32(Camera(fx=60, fy=62, cx=44, cy=30, width=96, height=64).rays())
+    rendered = rendered._replace(colour=np.stack([own_rays] * 2))  # Each pixel shows where it looks.
+    pairs = [change(jax.random.key(seed), rendered, np.eye(4)) for seed in range(4)]
+    assert 1.5 * 60 < max(pair.intrinsics[0] for pair in pairs) <= 3 * 60
+    for pair in pairs:
+        fx, fy, cx, cy = pair.intrinsics.tolist()
+        rays = Camera(fx=fx, fy=fy, cx=cx, cy=cy, width=96, height=64).rays()
+        assert np.median(np.abs(pair.depth[0] / render(make_room(1), np.eye(4), rays)[1] - 1)) < 0.005
+        close(pair.colour[1, 2:-2, 2:-2], rays[2:-2, 2:-2])
 
 
 def test_noise_and_tint_change_the_frames_alone_and_a_forward_step_is_never_swapped(rendered):

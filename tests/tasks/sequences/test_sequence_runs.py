@@ -1,6 +1,7 @@
 """Whole commands. The runs are tiny, and shared: compiling is what takes the time."""
 
 import contextlib
+import dataclasses
 import http.server
 import json
 import os
@@ -18,8 +19,10 @@ import pytest
 from jvo.cli import run
 from jvo.data import Cursor
 from jvo.data.pipeline import as_numpy
+from jvo.geometry.camera import Camera
 from jvo.geometry.host import accumulate, make_pose
 from jvo.recordings import open_recording
+from jvo.recordings.rendered import make_room, write_recording
 from jvo.tasks import load_experiment, load_run, motion_prior
 from jvo.tasks.sequences.motion import rotation_from_angles
 from jvo.trajectory import read_trajectory
@@ -121,8 +124,19 @@ def test_monocular_labels_are_scored_at_their_own_scale_and_mark_the_model(mixed
     assert "unscaled" in jax.eval_shape(task.init, jax.random.key(0), batch)[1]
 
 
-def test_only_a_pair_model_is_refined(predict, tmp_path):
-    assert "Leave --refine out" in predict(tmp_path, "--refine")
+def test_refinement_corrects_each_step_of_a_recording_with_depth(predict, predictor, tmp_path, monkeypatch):
+    """A stand-in for the network gives each step 3 cm and 1 degree wrong, over two windows."""
+    poses = accumulate([make_pose(rotation_from_angles(np.array([0.02, 0, 0])), np.array([0, 0, 0.05]))] * 8)
+    walk = write_recording(tmp_path / "walk", make_room(1), poses, Camera.from_fov(70, width=64, height=48))
+    keys = ["task.refine=true", "task.root=null", f"task.recordings=[{{path: {walk}, split: val}}]"]
+    task, _ = load_experiment(predictor.config.out / "config.yaml", keys)
+    labels = np.tile(np.float32([0.04, 0, 0, 0.03, 0, 0.05]), (1, 5, 1))
+    task = task._replace(predict=lambda *_: {"labels": labels})
+    rough = dataclasses.replace(predictor, task=task, _compiled={})
+    monkeypatch.setattr("jvo.tasks.load_run", lambda run, keys, **_: keys == ["task.refine=true"] and rough)
+    np.testing.assert_allclose(predict(walk, "--refine").T_world_camera, poses, atol=0.01)
+    assert task.evaluate(rough, "val").metrics["translation_mae"] < 0.003
+    assert "refinement needs depth" in predict(write_kitti(tmp_path, "00", 3), "--refine", out="other")
 
 
 def test_predict_does_not_take_the_grey_camera_where_training_takes_the_colour_one(predict, tmp_path):

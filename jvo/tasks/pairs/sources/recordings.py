@@ -1,17 +1,16 @@
 """Pairs from recordings, with true poses, the tracker's, or none."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from jvo.errors import UserError
+from jvo.labels.refining import fine_size
 from jvo.labels.splits import Part, open_parts
 from jvo.recordings import Frame, Recording
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.sources.split import Pairs, Scene, Shot, Split, join, pairs_along
 
-_MOST_FINE_PIXELS = 500_000
 _UNSCALED_STEP = 0.05  # About a hand's in metres, in a room as deep as the matcher first guesses.
 
 
@@ -35,13 +34,6 @@ def open_recordings(config: PairsConfig) -> dict[str, Split]:
 def fit_to_model(recording: Recording, config: PairsConfig, *, depth: bool) -> Recording:
     """The one way to decode, for training and for prediction."""
     return recording.decoding(depth=depth, right=False).resized(*config.frame_size)
-
-
-def fine_size(recordings: Iterable[Recording]) -> tuple[int, int]:
-    """One size at which to refine them all: the smallest one's, shrunk by a whole factor if that is large."""
-    width, height = min((recording.size for recording in recordings), key=math.prod)
-    factor = math.ceil(math.sqrt(width * height / _MOST_FINE_PIXELS))
-    return width // factor, height // factor
 
 
 def inputs_of(recording: Recording) -> frozenset[str]:
