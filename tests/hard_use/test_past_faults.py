@@ -113,7 +113,6 @@ REFUSED = {
 READ = {
     "many spaces": ("calibration-assigned", "assigned.txt", "fx", "note" + " " * 500_000 + "\nfx"),
     "many blank lines": ("calibration-orb-slam", "orb-slam.yaml", "Camera.fy", "\n" * 60_000 + "Camera.fy"),
-    "tiny depth scale": ("calibration-orb-slam", "orb-slam.yaml", "1000", "1e-320"),
     "unknown escape": ("prediction-spec-python", "dataset_spec.py", "Maze", r"'C:\data'"),
 }
 
@@ -129,6 +128,11 @@ def test_is_refused(name, tmp_path):
 def test_is_read(name, tmp_path):
     target, folder = edited(tmp_path, *READ[name])
     assert read_strictly(target, folder) is not None
+
+
+def test_a_vanishing_depth_scale_is_unknown_and_not_an_infinite_depth(tmp_path):
+    rig, _ = read_strictly(*edited(tmp_path, "calibration-orb-slam", "orb-slam.yaml", "1000", "1e-320"))
+    assert rig.depth_scale is None
 
 
 def test_no_tag_gives_more_than_plain_data():
