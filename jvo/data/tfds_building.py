@@ -16,7 +16,7 @@ class Contents(NamedTuple):
     """Of one split."""
 
     examples: Iterable[Mapping[str, Any]]
-    index: Mapping[str, np.ndarray]  # What the task needs to know before it reads any example.
+    tables: Mapping[str, np.ndarray]  # For the index: what the task must know before any example.
 
 
 def build_data_set(
@@ -55,7 +55,7 @@ def build_data_set(
             for split, contents in splits.items():
                 places = scan_records([self.data_path / name for name in self.info.splits[split].filenames])
                 own = {"format_version": FORMAT_VERSION, "kind": kind, "frames": frames, "places": places}
-                np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **own, **contents.index)  # type: ignore[arg-type]
+                np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **own, **contents.tables)  # type: ignore[arg-type]
                 index_path(self.data_path, split).write_bytes(buffer.getvalue())
 
     builder = Builder(data_dir=target.root, file_format="tfrecord")

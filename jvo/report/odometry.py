@@ -41,7 +41,7 @@ def drift_picture(drift: KittiDrift) -> page.Picture:
 
 def box_picture(samples: Mapping[str, Mapping[str, ArrayLike]]) -> page.Picture:
     """A panel for each quantity, with a box for each name. All quantities have the same names."""
-    names = [name[-_MAX_LABEL_LENGTH:].replace("$", r"\$") for name in next(iter(samples.values()))]
+    names = [name[-_MAX_LABEL_LENGTH:] for name in next(iter(samples.values()))]
     figure = page.new_figure(9.0, min(1.2 + 0.3 * len(names), 40))
     panels = figure.subplots(1, len(samples), sharey=True, squeeze=False)[0]
     for axes, (quantity, by_name) in zip(panels, samples.items(), strict=True):

@@ -5,7 +5,7 @@ import html
 import io
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal, NewType
+from typing import TYPE_CHECKING, NewType
 
 import numpy as np
 from jaxtyping import UInt8
@@ -75,12 +75,15 @@ def picture(pixels: Picture, caption: str) -> Html:
 def new_figure(
     width_inches: float = 9.0,
     height_inches: float = 4.0,
-    layout: Literal["constrained", "none"] = "constrained",
+    *,
+    auto_layout: bool = True,
 ) -> "Figure":
     """A figure that needs no display and leaves pyplot's global state alone."""
     from matplotlib.figure import Figure
 
-    return Figure(figsize=(width_inches, height_inches), dpi=100, layout=layout)
+    return Figure(
+        figsize=(width_inches, height_inches), dpi=100, layout="constrained" if auto_layout else None
+    )
 
 
 def rasterise(figure: "Figure") -> Picture:

@@ -59,7 +59,7 @@ def _curves(rows: Iterable[Mapping[str, Any]]) -> page.Picture:
     columns, lines = 3, math.ceil(len(series) / 3)
     colours: dict[str, str] = collections.defaultdict(lambda: f"C{len(colours)}")
     # Fixed margins and few ticks: measuring and drawing labels is nearly all of a report's time.
-    figure = page.new_figure(10, 2.6 * lines, layout="none")
+    figure = page.new_figure(10, 2.6 * lines, auto_layout=False)
     figure.subplots_adjust(0.08, 0.12 / lines, 0.98, 1 - 0.12 / lines, wspace=0.35, hspace=0.35)
     for place, (name, by_split) in enumerate(series.items(), 1):
         axes = figure.add_subplot(lines, columns, place)

@@ -144,7 +144,7 @@ def _load(run: Path, step: int, part: str) -> dict[str, Any]:
 def _checksum(arrays: dict[str, Any]) -> int:
     total = 0
     for path in sorted(arrays):
-        total = zlib.crc32(np.ravel(arrays[path]).view(np.uint8), total)
+        total = zlib.crc32(np.ravel(arrays[path]).view(np.uint8).data, total)
     return total
 
 

@@ -44,7 +44,7 @@ class Watch:
         if self._paths and len(self._losses) <= _SETTLING_STEPS:
             self._idle &= gradient_norms == 0
             if len(self._losses) == _SETTLING_STEPS and self._idle.any():
-                first, *others = (self._paths[place] for place in np.flatnonzero(self._idle))
+                first, *others = (self._paths[place] for place in np.flatnonzero(self._idle).tolist())
                 more = f" and {len(others)} more" if others else ""
                 yield (
                     f"no gradient has reached {first}{more} in {_SETTLING_STEPS} steps. If that is meant, "

@@ -44,7 +44,8 @@ def make_program(predictor: Predictor) -> Program:
     def one_row(row: Arrays) -> Arrays:
         row = {name: jnp.zeros(x.shape, x.dtype) for name, x in offered.items()} | row
         batch = {name: row[name][None] for name in serving.inputs}
-        outputs = predict(*jax.tree.map(jnp.asarray, weights), batch, jax.random.key(row["seed"]))
+        params, model_state = jax.tree.map(jnp.asarray, weights)
+        outputs = predict(params, model_state, batch, jax.random.key(row["seed"]))
         return {name or "output": x[0] for name, x in leaves_by_path(outputs).items()}
 
     read = _inputs_read(one_row, offered)

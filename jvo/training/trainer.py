@@ -213,6 +213,7 @@ def _final_results(loop: Loop) -> tuple[int, Results]:
     if out_of_patience(progress, predictor.config.train):
         loop.logs.say(f"Stopped early: no evaluation after step {progress.best_step} was better.")
         # The leader alone knows when it has finished deleting checkpoints.
-        if progress.best_step in devices.on_leader(lambda: run_folder.saved_steps(predictor.config.out)):
+        saved = devices.on_leader(lambda: run_folder.saved_steps(predictor.config.out))
+        if progress.best_step and progress.best_step in saved:
             predictor, results = load_predictor(predictor.task, predictor.config, progress.best_step), None
     return predictor.step, results or predictor.evaluate("val")
