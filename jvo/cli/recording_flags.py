@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jvo.recordings import Recording
@@ -35,21 +35,19 @@ def add_recording_flags(parser: argparse.ArgumentParser) -> None:
     add("--truth-topic", metavar="TOPIC", help="a bag's true poses of the camera")
 
 
+def recording_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags, as keywords for `open_recording`."""
+    topics = "image_topic", "depth_topic", "right_topic", "truth_topic"
+    named = {
+        name: getattr(arguments, name) for name in ("calib", "depth_scale", "baseline", "colour", *topics)
+    }
+    return {**named, "fov_deg": arguments.fov}
+
+
 def open_from_flags(path: Path, arguments: argparse.Namespace) -> "Recording":
     from jvo.recordings import open_recording
 
-    recording = open_recording(
-        path,
-        calib=arguments.calib,
-        fov_deg=arguments.fov,
-        depth_scale=arguments.depth_scale,
-        baseline=arguments.baseline,
-        colour=arguments.colour,
-        image_topic=arguments.image_topic,
-        depth_topic=arguments.depth_topic,
-        right_topic=arguments.right_topic,
-        truth_topic=arguments.truth_topic,
-    )
+    recording = open_recording(path, **recording_options(arguments))
     return recording.select(arguments.start, arguments.stop, arguments.stride)
 
 

@@ -7,14 +7,15 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from jvo.cli.recording_flags import add_recording_flags, open_from_flags
+from jvo.cli.recording_flags import add_recording_flags, open_from_flags, recording_options
+from jvo.files import make_output_folder
 
 if TYPE_CHECKING:
     from jvo.recordings import Frame, Recording
     from jvo.tracking import Estimate, Tracker
-    from jvo.tracking.run import Watcher
+    from jvo.tracking.run import Prior, Watcher
 
 _SECONDS_BETWEEN_LINES = 5.0  # Of progress, when standard error is not a terminal.
 
@@ -30,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: all that the recording has",
     )
     add("--mask", type=Path, metavar="FILE", help="a picture that is black over what is fixed to the camera")
-    live = parser.add_mutually_exclusive_group().add_argument
-    live("--rerun", action="store_true", help="show the run live (needs the 'rerun' extra)")
-    live("--rerun-file", type=Path, metavar="FILE", help="record that view into a .rrd file instead")
+    add("--prior", type=Path, metavar="RUN", help="a trained pair or sequence run that guesses each motion")
+    add("--weights", metavar="RUN", help="a run of the matches task, or 'shipped', to weigh each match")
+    add("--show", action="store_true", help="draw the path, the tracks and the map live (the rerun extra)")
     add_recording_flags(parser)
 
 
@@ -44,26 +45,66 @@ def run(arguments: argparse.Namespace) -> None:
     recording = open_from_flags(arguments.path, arguments)
     recording.require_camera()
     for note in recording.notes:
-        print(f"note: {note}", file=sys.stderr)
+        _note(note)
     mask = recording.read_mask(arguments.mask) if arguments.mask else None
 
     import numpy as np
 
     from jvo.report.tracking import findings
+    from jvo.tasks import matches
     from jvo.tracking import results
     from jvo.tracking.run import choose_mode, track_recording
 
     mode = choose_mode(recording, arguments.mode)
     if mode == "rgbd" and (depth := recording.frame(0).depth) is not None and depth.any():
-        print(
-            f"note: the first frame's median depth is {np.median(depth[depth > 0]):.3f} m.", file=sys.stderr
+        _note(f"the first frame's median depth is {np.median(depth[depth > 0]):.3f} m.")
+    make_output_folder(arguments.out, results.FILES)  # Before any model is loaded.
+    weights = None if arguments.weights is None else matches.load_weights(arguments.weights)
+    with _watcher(recording, arguments) as watch, _prior(recording, arguments.prior) as prior:
+        summary = track_recording(
+            recording,
+            mode,
+            arguments.out,
+            mask=mask,
+            prior=prior,
+            weights=weights,
+            origin=_origin(arguments),
+            watch=watch,
+            began=began,
         )
-    with _watcher(recording, arguments) as watch:
-        summary = track_recording(recording, mode, arguments.out, mask=mask, watch=watch, began=began)
     print(*findings(summary), sep="\n")
     print(f"The poses are in {arguments.out / results.TRAJECTORY}; see {arguments.out / results.REPORT}.")
     if summary["interrupted"]:
         raise KeyboardInterrupt
+
+
+def _note(text: str) -> None:
+    print(f"note: {text}", file=sys.stderr)
+
+
+def _origin(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What it takes to open the same frames again, and what else shaped the poses."""
+    calib = arguments.calib and [str(path.absolute()) for path in arguments.calib]
+    weights = arguments.weights
+    return {
+        "recording_options": {**recording_options(arguments), "calib": calib},
+        "selection": [arguments.start, arguments.stop, arguments.stride],
+        "prior": arguments.prior and str(arguments.prior.absolute()),
+        "weights": weights if weights in (None, "shipped") else str(Path(weights).absolute()),
+    }
+
+
+@contextlib.contextmanager
+def _prior(recording: "Recording", run: Path | None) -> "Iterator[Prior | None]":
+    if run is None:
+        yield None
+        return
+    from jvo.tasks import load_run, motion_prior
+    from jvo.tracking.run import Prior
+
+    motions, metric = motion_prior(load_run(run), recording)
+    with contextlib.closing(motions):
+        yield Prior(motions, metric)
 
 
 @contextlib.contextmanager
@@ -72,15 +113,14 @@ def _watcher(recording: "Recording", arguments: argparse.Namespace) -> "Iterator
     import rich.console
     import rich.progress
 
-    from jvo.files import make_output_folder
-    from jvo.tracking.viewer import Viewer
+    from jvo.report.growing_path import DRAWING, GrowingPath, Viewer
+    from jvo.trajectory import Trajectory
 
     with contextlib.ExitStack() as stack:
-        viewer = None
-        if file := arguments.rerun_file:
-            make_output_folder(file.parent, [file.name])
-        if arguments.rerun or file:
-            viewer = stack.enter_context(contextlib.closing(Viewer(recording.require_camera(), file)))
+        viewer, path = None, GrowingPath()
+        if arguments.show:
+            viewer = stack.enter_context(Viewer(arguments.out / DRAWING, _note))
+            make_output_folder(arguments.out, [DRAWING])
         terminal = rich.console.Console(stderr=True)
         bar = rich.progress.Progress(console=terminal, transient=True, refresh_per_second=4)
         task = bar.add_task("compiling (the first time for a sensor and size)", total=len(recording))
@@ -91,7 +131,12 @@ def _watcher(recording: "Recording", arguments: argparse.Namespace) -> "Iterator
         def watch(tracker: "Tracker", frame: "Frame", estimate: "Estimate") -> None:
             nonlocal last_line
             if viewer is not None:
-                viewer.show(tracker, estimate, frame.image)
+                pose, status = estimate.T_world_camera, estimate.status.name.lower()
+                path.extend(Trajectory(pose[None]))
+                viewer.draw(path)
+                viewer.draw_view(recording.require_camera(), pose, frame.image, tracker.matches(), status)
+                if estimate.is_keyframe:
+                    viewer.draw_landmarks(tracker.landmarks())
             state = f"{estimate.status.name.lower():8} {estimate.inliers:3} inliers"
             bar.update(task, completed=frame.index + 1, description=state)
             if not terminal.is_terminal and time.perf_counter() - last_line > _SECONDS_BETWEEN_LINES:

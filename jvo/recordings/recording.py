@@ -57,6 +57,11 @@ class Recording:
         return f"<Recording {self.path}: {self.layout}, {len(self)} frames of {self.size[0]}x{self.size[1]}>"
 
     @property
+    def numbers(self) -> range:
+        """The frames' places in the whole recording, before any `select`."""
+        return self._indices
+
+    @property
     def stamps(self) -> Float[np.ndarray, " frames"]:
         return self._decoder.source.stamps[self._indices.start : self._indices.stop : self._indices.step]
 

@@ -13,10 +13,11 @@ from jvo.trajectory import Trajectory
 # A frame's number, its grey image, and each inlier's pixel in the reference keyframe and in the frame.
 Snapshot = tuple[int, UInt8[np.ndarray, "height width"], Float[np.ndarray, "inliers 2 2"]]
 
-_GAPS_NAMED = 5
+_MOST_NAMED = 5
 
 
 class Series(NamedTuple):
+    numbers: range  # Of the frames, in the whole recording.
     inliers: Int[np.ndarray, " frames"]
     deviations: Float[np.ndarray, "frames 2"]  # Of each motion's translation and rotation.
     tracked: Bool[np.ndarray, " frames"]
@@ -30,19 +31,30 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
     ]
     if summary["interrupted"]:
         said.append("The run was interrupted. The poses so far are kept.")
+    if (agreement := summary["prior_agreement"]) is not None:
+        said.append(f"The prior's directions agree with the measured ones by {agreement:.2f}, of 1 at best.")
     if not summary["metric_scale"]:
-        said.append("The scale is not metric: one camera cannot measure it. Score with --align sim3.")
+        cause = "one camera cannot measure it" + (
+            "" if agreement is None else ", and this prior cannot give it"
+        )
+        said.append(f"The scale is not metric: {cause}. Score with --align sim3.")
+    elif summary["mode"] == "mono":
+        said.append("The scale is the prior's: the metres are only as right as that model's.")
     if summary["starting_frames"]:
-        said.append(
-            f"{summary['starting_frames']} frames have a rotation only: too little motion to show depth."
-        )
+        position = "the prior's translation" if summary["metric_scale"] else "a rotation only"
+        said.append(f"{summary['starting_frames']} frames have {position}: too little motion to show depth.")
     if gaps := summary["gaps"]:
-        named = ", ".join(
-            str(first) if first == last else f"{first}-{last}" for first, last in gaps[:_GAPS_NAMED]
-        )
-        more = f" and {len(gaps) - _GAPS_NAMED} more gaps" if len(gaps) > _GAPS_NAMED else ""
-        said.append(f"{summary['lost_frames']} frames were lost, and their poses are guesses: {named}{more}.")
+        named = _some([str(first) if first == last else f"{first}-{last}" for first, last in gaps])
+        said.append(f"{summary['lost_frames']} frames were lost, and their poses are guesses: {named}.")
+    if restarts := summary["restarts"]:
+        effect = "The parts are only loosely joined" if summary["metric_scale"] else "Each has its own scale"
+        said.append(f"A new map starts at frame {_some(list(map(str, restarts)))}. {effect}.")
     return said
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def tracking_page(
@@ -80,7 +92,7 @@ def _series_picture(series: Series, gaps: Sequence[tuple[int, int]], unit: str) 
         "rotation (deg)": np.degrees(rotation),
     }
     for axes, (label, values) in zip(panels, curves.items(), strict=True):
-        axes.plot(values, lw=1.0)
+        axes.plot(series.numbers, values, lw=1.0)
         spans = [(first - 0.5, last - first + 1) for first, last in gaps]
         axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), color="C3", alpha=0.2)
         axes.set(ylabel=label, ylim=(0, 1.05 * np.nanmax(values, initial=0) or 1))

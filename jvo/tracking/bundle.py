@@ -32,6 +32,14 @@ class Links(NamedTuple):
     information: Float[Array, "keyframes 6 6"]  # Zero for no link.
 
 
+class Shared(NamedTuple):
+    """Unknowns that move all observations, such as the errors of a lens."""
+
+    slopes: Float[Array, "3 shared keyframes landmarks"]  # Of the observations.
+    expected: Float[Array, " shared"]
+    information: Float[Array, " shared"]
+
+
 class Problem(NamedTuple):
     intrinsics: Intrinsics
     observations: Float[Array, "3 keyframes landmarks"]
@@ -40,20 +48,25 @@ class Problem(NamedTuple):
     links: Links
     free: Bool[Array, " keyframes"]  # The others fix the frame, and the monocular scale.
     typical_inverse_depth: Scalar  # Sets the damping of depths that nothing measures.
+    shared: Shared | None = None
 
 
 class Solution(NamedTuple):
     T_window_keyframe: Poses
     landmarks: Float[Array, "3 landmarks"]
+    shared: Float[Array, " shared"] | None = None
 
 
 class Equations(NamedTuple):
-    """The blocks of the damped normal equations, named as in the module's docstring."""
+    """The blocks of the damped normal equations, named as in the module's docstring.
 
-    A: Float[Array, "6*keyframes 6*keyframes"]
-    B: Float[Array, "6*keyframes 3 landmarks"]
+    The unknowns of A are six for each keyframe, and then the shared ones.
+    """
+
+    A: Float[Array, "unknowns unknowns"]
+    B: Float[Array, "unknowns 3 landmarks"]
     C: Float[Array, "3 3 landmarks"]
-    a: Float[Array, " 6*keyframes"]
+    a: Float[Array, " unknowns"]
     c: Float[Array, "3 landmarks"]
 
 
@@ -68,17 +81,19 @@ def adjust(problem: Problem, start: Solution, *, iterations: int) -> Adjusted:
     """Minimises the observations' Cauchy loss by damped Gauss-Newton. It is differentiable throughout."""
 
     def iterate(now: Solution, _: None) -> tuple[Solution, Array]:
-        pose_steps, landmark_steps, variance = schur_step(linearise(problem, now))
-        sound = jnp.isfinite(pose_steps).all() & jnp.isfinite(landmark_steps).all()
+        steps, landmark_steps, variance = schur_step(linearise(problem, now))
+        sound = jnp.isfinite(steps).all() & jnp.isfinite(landmark_steps).all()
+        pose_steps, shared_step = jnp.split(jnp.where(sound, steps, 0), [6 * len(problem.free)])
         landmarks = now.landmarks + jnp.where(sound, landmark_steps, 0)
-        landmarks = landmarks.at[2].max(0)  # Nothing lies beyond infinity.
         return Solution(
-            now.T_window_keyframe @ from_step(jnp.where(sound, pose_steps, 0)), landmarks
+            now.T_window_keyframe @ from_step(pose_steps.reshape(-1, 6)),
+            landmarks.at[2].max(0),  # Nothing lies beyond infinity.
+            None if now.shared is None else now.shared + shared_step,
         ), variance
 
     solution, variances = jax.lax.scan(iterate, start, length=iterations)
     points_camera = _points_camera(problem, solution)
-    squared_sigmas = (_errors(problem, points_camera) ** 2).sum(0)
+    squared_sigmas = (_errors(problem, solution, points_camera) ** 2).sum(0)
     return Adjusted(solution, variances[-1], jnp.where(in_front(points_camera), squared_sigmas, jnp.inf))
 
 
@@ -92,7 +107,7 @@ def points_window(
 def linearise(problem: Problem, now: Solution) -> Equations:
     count = len(problem.free)
     points_camera = _points_camera(problem, now)
-    errors = _errors(problem, points_camera)
+    errors = _errors(problem, now, points_camera)
     weight = jnp.sqrt(cauchy_weight((errors**2).sum(0))) * in_front(points_camera)
     whitening, errors = weight * problem.whitening, weight * errors
 
@@ -113,12 +128,27 @@ def linearise(problem: Problem, now: Solution) -> Equations:
     nearness = problem.typical_inverse_depth**2
     C += jnp.diag(jnp.stack([1.0, 1.0, 1 / nearness]))[..., None] + 1e-5 * jnp.eye(3)[..., None] * C
     A += jnp.diag(jnp.tile(jnp.repeat(jnp.stack([nearness, 1.0]), 3), count) + 1e-6 * jnp.diag(A))
-    return Equations(A, B, C, a + blocks[:, :6, 6].ravel(), c)
+    a += blocks[:, :6, 6].ravel()
+    if problem.shared is None or now.shared is None:
+        return Equations(A, B, C, a, c)
+
+    slopes, expected, information = problem.shared
+    by_shared = -multiply(whitening, slopes)
+    shared_rows = by_shared.transpose(2, 1, 0, 3).reshape(count, len(expected), -1)
+    with_rows = shared_rows @ rows.mT
+    across = with_rows[..., :6].swapaxes(0, 1).reshape(len(expected), -1)
+    return Equations(
+        jnp.block([[A, across.T], [across, (shared_rows @ shared_rows.mT).sum(0) + jnp.diag(information)]]),
+        jnp.concatenate([B, multiply(by_shared.swapaxes(0, 1), by_landmark).sum(2)]),
+        C,
+        jnp.concatenate([a, with_rows[..., 6].sum(0) + information * (expected - now.shared)]),
+        c,
+    )
 
 
 def schur_step(
     equations: Equations,
-) -> tuple[Float[Array, "keyframes 6"], Float[Array, "3 landmarks"], Float[Array, " landmarks"]]:
+) -> tuple[Float[Array, " unknowns"], Float[Array, "3 landmarks"], Float[Array, " landmarks"]]:
     """The steps of the poses and of the landmarks, and the variance of each inverse depth."""
     A, B, C, a, c = equations
     inverse_U = _inverse_cholesky3(C)
@@ -126,7 +156,7 @@ def schur_step(
     e = apply(inverse_U, c).ravel()
     pose_steps = solve_positive(A - E @ E.T, a - E @ e)
     landmark_steps = apply(inverse_U.swapaxes(0, 1), (e - pose_steps @ E).reshape(c.shape))
-    return pose_steps.reshape(-1, 6), landmark_steps, inverse_U[2, 2] ** 2
+    return pose_steps, landmark_steps, inverse_U[2, 2] ** 2
 
 
 def _points_camera(problem: Problem, now: Solution) -> Float[Array, "4 keyframes landmarks"]:
@@ -135,8 +165,11 @@ def _points_camera(problem: Problem, now: Solution) -> Float[Array, "4 keyframes
     )
 
 
-def _errors(problem: Problem, points_camera: Array) -> Float[Array, "3 keyframes landmarks"]:
-    return apply(problem.whitening, problem.observations - project(problem.intrinsics, points_camera))
+def _errors(problem: Problem, now: Solution, points_camera: Array) -> Float[Array, "3 keyframes landmarks"]:
+    observations = problem.observations
+    if problem.shared is not None and now.shared is not None:
+        observations += apply(problem.shared.slopes, now.shared[:, None, None])
+    return apply(problem.whitening, observations - project(problem.intrinsics, points_camera))
 
 
 def _link_equations(problem: Problem, T_window_keyframe: Poses) -> tuple[Array, Array]:

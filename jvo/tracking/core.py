@@ -57,6 +57,7 @@ class State(NamedTuple):
     has_depths: Flag  # False only while a monocular camera is starting.
     lost_frames: Index  # In a row.
     failures: Index  # Those among them that were not blank.
+    was_sound: Flag  # Whether the last frame was anything but lost.
 
 
 class Tracks(NamedTuple):
@@ -79,6 +80,7 @@ class Output(NamedTuple):
     tracks: Tracks
     is_keyframe: Flag
     has_started: Flag  # Whether the start-up ended here, so that `revisit` can place the frames before.
+    has_restarted: Flag  # Whether a map was given up here, for a new one.
     swapped: Flag  # Whether the stereo images seem to be the wrong way round.
 
 
@@ -89,9 +91,8 @@ def init(rig: Rig) -> State:
     previous = Previous(
         identity, identity, identity, zero, -jnp.ones(TRACKS), jnp.array(_FIRST_NOISE, float), pulls
     )
-    return State(
-        rig, Window.empty(), Images.empty(rig), previous, zero, jnp.array(rig.mode != "mono"), zero, zero
-    )
+    window, has_depths = Window.empty(learns_lens=rig.mode == "mono"), jnp.array(rig.mode != "mono")
+    return State(rig, window, Images.empty(rig), previous, zero, has_depths, zero, zero, jnp.array(True))
 
 
 @full_precision
@@ -138,13 +139,16 @@ def step(state: State, frame: Input, *, reweigh: Reweigh | None = None) -> tuple
         tracks=Tracks(located.reference.ids, located.reference.pixels, located.matches, located.fit.inliers),
         is_keyframe=is_keyframe,
         has_started=has_started,
+        has_restarted=restart & state.has_depths & ~empty,
         swapped=swapped,
     )
     adrift = lost & ~restart
     lost_frames, failures = adrift * (state.lost_frames + 1), adrift * (state.failures + ~blank)
-    return State(
-        rig, new_window, images, previous, state.frames + 1, has_depths, lost_frames, failures
-    ), output
+    sound = output.status != Status.LOST
+    after = State(
+        rig, new_window, images, previous, state.frames + 1, has_depths, lost_frames, failures, sound
+    )
+    return after, output
 
 
 @full_precision
@@ -223,7 +227,8 @@ def _advance(
     """The camera's new pose and velocity: as measured or, while lost, as guessed."""
     previous, fit, found = state.previous, located.fit, located.found
     T_window_reference = state.window.T_window_keyframe[located.slot]
-    coasted = jnp.where(state.has_depths, T_window_guess, previous.T_window_camera)
+    turned = T_window_guess.at[:3, 3].set(previous.T_window_camera[:3, 3])
+    coasted = jnp.where(state.has_depths, T_window_guess, turned)
     T_window_camera = orthonormalise(jnp.where(found, T_window_reference @ T_reference_camera, coasted))
     T_window_tentative = orthonormalise(
         jnp.where(found, T_window_reference @ fit.T_reference_camera, T_window_guess)
@@ -260,6 +265,9 @@ def _lacks_depths(state: State, located: Located, fading: Flag) -> Flag:
 def _learn_timing(window: Window, located: Located) -> Window:
     # A keyframe with no frame before it has no spin of its own, so it takes that of the frame after.
     spins = jnp.where((window.spins == 0).all(1, keepdims=True), located.spin.T, window.spins)
+    # Reversed delays fit the same images if the spins' differences are reversed too.
+    mirrored = 2 * spins[located.slot] - spins
+    spins = jnp.where(located.found & located.timing_reversed, mirrored, spins)
     return window._replace(timing=choose(located.found, located.timing, window.timing), spins=spins)
 
 
@@ -268,7 +276,7 @@ def _covariance(state: State, located: Located, T_previous_camera: Pose) -> Cova
     measured = uncertainty.motion_covariance(
         state.previous.pulls, located.influence, T_previous_camera, same_keyframe
     )
-    sound = located.found & ~located.doubtful & (state.lost_frames == 0) & jnp.isfinite(measured).all()
+    sound = located.found & ~located.doubtful & state.was_sound & jnp.isfinite(measured).all()
     unknown = uncertainty.unknown_motion(state.window.typical_inverse_depth)
     excess_noise = (located.fit.noise - LEAST_NOISE) / state.rig.intrinsics[0]
     swept = jnp.sqrt((state.window.timing.applied() ** 2).sum() * (located.spin**2).sum() + 1e-20)

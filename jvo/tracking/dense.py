@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jvo.geometry.rigid import Pose, invert
 from jvo.tracking.matching import inside
-from jvo.tracking.numerics import Flag, Scalar, cauchy_weight, keep, slide
+from jvo.tracking.numerics import Flag, Scalar, cauchy_weight, keep, slide, solve_positive
 from jvo.tracking.pose import FAR_OUT
 from jvo.tracking.projection import Intrinsics, Pixels, Points, in_front, lift, pose_jacobian, project
 from jvo.tracking.pyramid import Level, Pyramid, Size, from_level, level_sizes, sample, to_level
@@ -25,6 +26,8 @@ _MISSING = -1e12  # So large that interpolating with any share of it gives a neg
 _EDGE = 0.1  # Neighbours whose depths differ by over this share lie on two surfaces.
 _SAME_SURFACE = 0.03  # A point within this share of its depth from its plane counts as fitting.
 _SMOOTHED = 5  # A normal is the mean over a square with this many samples a side.
+_GRAZING = 0.2  # The least cosine between a ray and a normal. Nearly edge-on, a surface is mostly its rim.
+_FAINT = 2.0  # In grey levels a pixel. A smaller gradient may be noise, which would only hold the pose back.
 _LEAST_GREY_NOISE = 1.0  # Grey levels.
 _LEAST_DEPTH_NOISE = 2e-4  # In 1 / metres. A depth camera's error grows with the square of the depth.
 # In radians. A depth image that needs this much of a correction for its timing is trusted half as much,
@@ -32,8 +35,10 @@ _LEAST_DEPTH_NOISE = 2e-4  # In 1 / metres. A depth camera's error grows with th
 _SWEPT = 0.02
 
 
-_MOVING = 0.25  # The share of failed tracks, beyond the whole image's, that marks a moving object.
-_TILES_A_SIDE = 8
+_BARE = 0.1  # Below this share of clear gradients, they may all lie on the edges between surfaces.
+_FACING = 0.003  # The share of the normals that must face each way. Their noise stays below it.
+_MOVING = 0.45  # The share of failed tracks, beyond the whole image's, that marks a moving object.
+_TILES_A_SIDE, _LAYERS = 8, 32
 TILES = _TILES_A_SIDE**2
 
 
@@ -72,6 +77,7 @@ class Agreement(NamedTuple):
     on_surface: Scalar  # The share of those that lie on the other view's surface.
     correlation: Scalar  # Of their brightness.
     misfit: Scalar  # Both in one smooth figure: 0 for a perfect fit, and 1 or more for unrelated views.
+    texture: Scalar  # The share of the samples that have a clear gradient.
 
     def is_good(self) -> Flag:
         """Right poses reach 0.9 in both measures, and wrong ones seldom pass 0.7 in both."""
@@ -127,9 +133,19 @@ def sample_surface(intrinsics: Intrinsics, view: View) -> Surface:
     middle, flat = middle.ravel(), flat.ravel()
     points = lift(intrinsics, pixels, jnp.where(middle > 0, middle, 1))
     normals = jnp.stack([nx, ny, points[3] - nx * points[0] - ny * points[1]])
+    normals *= jax.lax.rsqrt((normals**2).sum(0))
+    flat &= (normals * points[:3]).sum(0) ** 2 > _GRAZING**2 * (points[:3] ** 2).sum(0)
     points = view.depth_sweep.undo(intrinsics, keep(points))
     pixels = project(intrinsics, view.sweep.redo(intrinsics, points))[:2]
-    return keep(Surface(pixels, points, normals * jax.lax.rsqrt((normals**2).sum(0)), middle > 0, flat))
+    return keep(Surface(pixels, points, normals, middle > 0, flat))
+
+
+def can_slide(surface: Surface, agreement: Agreement) -> Flag:
+    """Whether some motion would change nothing in the view, as along the join of two bare walls."""
+    normals = surface.normals * (surface.valid & surface.has_normal)
+    scatter = normals @ normals.T
+    weakest = 1 / jnp.trace(solve_positive(scatter, jnp.eye(3)))
+    return (agreement.texture < _BARE) & ~(weakest > _FACING * jnp.trace(scatter))
 
 
 def tile_of(pixels: Pixels, size: Size) -> Int[Array, " n"]:
@@ -138,19 +154,28 @@ def tile_of(pixels: Pixels, size: Size) -> Int[Array, " n"]:
 
 
 def without_movers(
-    surface: Surface, size: Size, pixels: Pixels, expected: Bool[Array, " m"], fits: Bool[Array, " m"]
+    surface: Surface,
+    size: Size,
+    pixels: Pixels,
+    inverse_depths: Float[Array, " m"],
+    expected: Bool[Array, " m"],
+    fits: Bool[Array, " m"],
 ) -> Surface:
-    """Leaves out the tiles round which the `expected` tracks at `pixels` fail, as on a moving object.
+    """Leaves out the places round which the `expected` tracks fail, as on a moving object.
 
-    The dense term cannot find those alone: an object's side may be the only surface that faces its way.
+    The dense term cannot find those alone: moving with the object may fit every surface in view. A place is
+    a tile and a layer of depth, so that the background's tracks do not vouch for what stands before it.
     """
     x, y = _in_tiles(pixels, size)
     row, column = jnp.divmod(jnp.arange(TILES)[:, None], _TILES_A_SIDE)
-    near = (jnp.abs(column + 0.5 - x) < 1.2) & (jnp.abs(row + 0.5 - y) < 1.2)
+    near = (jnp.abs(column + 0.5 - x) < 1.5) & (jnp.abs(row + 0.5 - y) < 1.5)
+    alike = jnp.abs(_layer_of(inverse_depths)[:, None] - jnp.arange(_LAYERS)) <= 1
     failed = expected & ~fits
     # Blur makes matches fail everywhere, and that is when the dense term is needed most.
-    moving = (near & failed).sum(1) > 2 + (_mean(failed, expected) + _MOVING) * (near & expected).sum(1)
-    return surface._replace(valid=keep(surface.valid & ~moving[tile_of(surface.pixels, size)]))
+    excess = failed - (_mean(failed, expected) + _MOVING) * expected
+    moving = keep(near * excess) @ alike.astype(excess.dtype) > 1
+    places = tile_of(surface.pixels, size), _layer_of(surface.points[3])
+    return surface._replace(valid=keep(surface.valid & ~moving[places]))
 
 
 def dense_rows(
@@ -191,9 +216,10 @@ def dense_rows(
     wanted = keep(reference.pyramid.sample(level, *to_level(surface.pixels, level)).value)
     wanted, correlation = _match_exposure(wanted, grey, lit)
     flow = keep(pose_jacobian(intrinsics, points_camera)[:2]) / (1 << level)
-    photometric = jnp.concatenate([by_x * flow[0] + by_y * flow[1], (wanted - grey)[None]])
+    clear = by_x**2 + by_y**2 > _FAINT**2
+    photometric = jnp.concatenate([clear * (by_x * flow[0] + by_y * flow[1]), (wanted - grey)[None]])
 
-    swept = sum((turn**2).sum() for turn in (*reference.depth_sweep, *view.depth_sweep))
+    swept = reference.depth_sweep.squared_turn() + view.depth_sweep.squared_turn()
     trust = stage.trust * jax.lax.rsqrt(1 + swept / _SWEPT**2)
     rows = jnp.stack(
         [
@@ -203,11 +229,18 @@ def dense_rows(
     )
     apart = (distance * expected / _SAME_SURFACE) ** 2
     misfit = 1 - correlation + _mean(apart / (1 + apart), paired)
-    return rows, Agreement(_mean(has_depth, surface.valid), _mean(apart < 1, paired), correlation, misfit)
+    return rows, Agreement(
+        _mean(has_depth, surface.valid), _mean(apart < 1, paired), correlation, misfit, _mean(clear, lit)
+    )
 
 
 def _in_tiles(pixels: Pixels, size: Size) -> Pixels:
     return pixels * _TILES_A_SIDE / jnp.array(size[::-1])[:, None]
+
+
+def _layer_of(inverse_depths: Float[Array, " n"]) -> Int[Array, " n"]:
+    """Each layer is a sixth deeper than the one before, from 0.15 m to 20 m."""
+    return jnp.clip(-jnp.log(0.15 * inverse_depths + 1e-9) / np.log(7 / 6), 0, _LAYERS - 1).astype(jnp.int32)
 
 
 def _mean(values: Array, valid: Bool[Array, " n"]) -> Scalar:
@@ -221,7 +254,12 @@ def _match_exposure(
     mean = _mean(grey, valid)
     wanted, grey = wanted - _mean(wanted, valid), grey - mean
     wanted_variance, variance = _mean(wanted**2, valid) + 1e-2, _mean(grey**2, valid) + 1e-2
-    correlation = _mean(wanted * grey, valid) * jax.lax.rsqrt(wanted_variance * variance)
+    # Two bare walls agree, though their noise does not.
+    shared, own = (
+        _mean(wanted * grey, valid) + _FAINT**2,
+        (wanted_variance + _FAINT**2) * (variance + _FAINT**2),
+    )
+    correlation = shared * jax.lax.rsqrt(own)
     return mean + wanted * jnp.sqrt(variance / wanted_variance), correlation
 
 

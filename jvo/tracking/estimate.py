@@ -21,3 +21,5 @@ class Estimate(NamedTuple):
     covariance: Float[np.ndarray, "6 6"]
     inliers: int
     is_keyframe: bool
+    # Rises when the tracker starts again. Maps are loosely joined, and a single camera's differ in scale.
+    map_number: int = 0

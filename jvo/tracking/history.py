@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jvo.geometry.host import blend_poses, invert
+from jvo.geometry.host import accumulate, blend_poses, invert
 from jvo.tracking.estimate import Estimate, Status
 
 _Pose = Float[np.ndarray, "4 4"]
@@ -31,23 +31,24 @@ class Pending:
     second: Anchor
     share: float = 0.0
     tracks: Any = None  # Kept during start-up, to place the frame afterwards.
+    guess: _Pose | None = None  # Of the motion into this frame, if the user gave one.
 
 
 class History:
-    def __init__(self, on_settled: Callable[[Estimate], None] | None) -> None:
+    def __init__(self, on_settled: Callable[[Estimate], None]) -> None:
         self._on_settled = on_settled
         self._pending: collections.deque[Pending] = collections.deque()
         self._T_world_keyframe: dict[int, _Pose] = {_NO_KEYFRAME: np.eye(4)}
         self._active: set[int] = set()
 
-    def add(self, estimate: Estimate, measured: Anchor, tracks: Any = None) -> None:
+    def add(self, estimate: Estimate, measured: Anchor, tracks: Any, guess: _Pose | None) -> None:
         """Adds a frame, with its pose as it was measured against its reference keyframe."""
         if estimate.is_keyframe:
             self._spread_correction(estimate.frame, measured)
             measured = Anchor(estimate.frame, np.eye(4))
         if estimate.status != Status.LOST:
-            self._bridge_gap(measured)
-        self._pending.append(Pending(estimate, measured, measured, tracks=tracks))
+            self._bridge_gap(measured, guess)
+        self._pending.append(Pending(estimate, measured, measured, tracks=tracks, guess=guess))
 
     def move_keyframes(self, T_world_keyframe: Mapping[int, _Pose]) -> None:
         """Takes the poses of all keyframes in the window."""
@@ -68,8 +69,7 @@ class History:
             if may_move and not everything and len(self._pending) <= _MOST_PENDING:
                 return
             self._pending.popleft()
-            if self._on_settled is not None:
-                self._on_settled(frame.estimate._replace(T_world_camera=self._pose(frame)))
+            self._on_settled(frame.estimate._replace(T_world_camera=self._pose(frame)))
 
     def _pose(self, frame: Pending) -> _Pose:
         first, second = (self._T_world_keyframe[number] @ T for number, T in (frame.first, frame.second))
@@ -89,15 +89,27 @@ class History:
             frame.second = Anchor(keyframe, T_keyframe_reference @ frame.first.T_keyframe_camera)
             frame.share = share
 
-    def _bridge_gap(self, after: Anchor) -> None:
-        """Once the camera is found again, its lost frames are put on the way between the gap's two ends."""
+    def _bridge_gap(self, after: Anchor, guess: _Pose | None) -> None:
+        """Once the camera is found again, its lost frames are put on the way between the gap's two ends.
+
+        The way is straight, unless each of its steps has a guess.
+        """
         gap = self._latest(
             lambda frame: frame.estimate.status == Status.LOST and not frame.estimate.is_keyframe
         )
-        if 0 < len(gap) < len(self._pending):
-            before = self._pending[-len(gap) - 1].first
-            for frame, share in _with_shares(gap):
-                frame.first, frame.second, frame.share = before, after, share
+        if not 0 < len(gap) < len(self._pending):
+            return
+        before = self._pending[-len(gap) - 1].first
+        steps = [step for step in (*(frame.guess for frame in gap), guess) if step is not None]
+        guided = len(steps) > len(gap)
+        *path, T_before_after = accumulate(np.array(steps if guided else [np.eye(4)] * (len(gap) + 1)))[1:]
+        for (frame, share), T_before_camera in zip(_with_shares(gap), path, strict=True):
+            T_after_camera = invert(T_before_after) @ T_before_camera
+            frame.first = Anchor(before.keyframe, before.T_keyframe_camera @ T_before_camera)
+            frame.second, frame.share = (
+                Anchor(after.keyframe, after.T_keyframe_camera @ T_after_camera),
+                share,
+            )
 
     def _latest(self, condition: Callable[[Pending], bool]) -> list[Pending]:
         return list(itertools.takewhile(condition, reversed(self._pending)))[::-1]

@@ -66,6 +66,20 @@ def check_size(name: str, pixels: np.ndarray, camera: Camera) -> None:
         )
 
 
+def checked_guess(T_previous_camera: Float[np.ndarray, "4 4"] | None) -> Float[np.ndarray, "4 4"] | None:
+    """A copy, in float64."""
+    if T_previous_camera is None:
+        return None
+    guess = np.array(T_previous_camera, np.float64)
+    if guess.shape != (4, 4) or not np.isfinite(guess).all():
+        raise UserError("the guess T_previous_camera must be a finite 4x4 matrix.")
+    R = guess[:3, :3]
+    is_rotation = np.allclose(R.T @ R, np.eye(3), atol=0.01) and np.linalg.det(R) > 0
+    if not (is_rotation and np.allclose(guess[3], [0, 0, 0, 1], atol=1e-6)):
+        raise UserError("the guess T_previous_camera must be rigid: [[R, t], [0, 1]], with a rotation R.")
+    return guess
+
+
 def make_input(
     given: Camera,
     working: Camera,
@@ -85,8 +99,6 @@ def make_input(
             raise UserError(f"the depth is {depth.dtype}. Give metres as floats: divide millimetres by 1000.")
         depth = _fit(depth.astype(np.float32, copy=False), working, cv2.INTER_NEAREST_EXACT)
     guess = np.asarray(np.zeros((4, 4)) if T_previous_camera is None else T_previous_camera, np.float32)
-    if guess.shape != (4, 4) or not np.isfinite(guess).all():
-        raise UserError("the guess T_previous_camera must be a finite 4x4 matrix.")
     image = _grey("image", image, given, working)
     right = None if right is None else _grey("right image", right, given, working)
     return Input(image, depth, right, guess)  # type: ignore[arg-type]

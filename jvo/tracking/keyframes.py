@@ -76,7 +76,7 @@ def _add(
 ) -> tuple[Window, Flag]:
     """Stores the inliers as observations, and fills the other tracks with new corners."""
     reference, matches, fit = located.reference, located.matches._replace(pixels=located.pixels), located.fit
-    sweep, depth_sweep = window.timing.sweeps(located.spin)
+    sweep, depth_sweep = window.sweeps(located.spin)
     kept = fit.inliers
     corners, is_corner = detect_corners(pyramid, rig.usable, matches.pixels, kept)
     order = jnp.cumsum(~kept) - 1  # Each vacant track takes the next corner, and the next landmark slot.

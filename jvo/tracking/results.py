@@ -30,11 +30,15 @@ class Results(contextlib.ExitStack):
     """Appends frames and landmarks to a folder's files, and keeps the few numbers that the report needs.
 
     A file is created by its first row, so a run that fails at once leaves nothing in the way of the next.
+    Frames are named by `numbers`, their places in the whole recording.
     """
 
-    def __init__(self, folder: Path, stamps: Float[np.ndarray, " frames"], *, metric: bool) -> None:
+    def __init__(
+        self, folder: Path, numbers: range, stamps: Float[np.ndarray, " frames"], *, metric: bool
+    ) -> None:
         super().__init__()
-        self._folder, self._stamps, self._metric = folder, stamps, metric
+        self._folder, self.numbers, self._stamps, self._metric = folder, numbers, stamps, metric
+        self.restarts: list[int] = []  # The first frame of each map but the first.
         self._files: dict[str, BinaryIO] = {}
         self.count = self.keyframes = self.landmarks = 0
         self.T_world_camera = np.zeros((len(stamps), 4, 4))
@@ -45,7 +49,7 @@ class Results(contextlib.ExitStack):
         frame, stamps = estimate.frame, self._stamps[estimate.frame, None]
         pose_row = tum_rows(stamps, estimate.T_world_camera[None])
         cells = [
-            frame,
+            self.numbers[frame],
             pose_row.split()[0],
             estimate.status.name.lower(),
             estimate.inliers,
@@ -59,6 +63,8 @@ class Results(contextlib.ExitStack):
         self.T_world_camera[frame], self.statuses[frame] = estimate.T_world_camera, estimate.status
         self.inliers[frame] = estimate.inliers
         self.deviations[frame] = np.sqrt(np.diag(estimate.covariance).reshape(2, 3).sum(axis=1))
+        if estimate.map_number > len(self.restarts):
+            self.restarts.append(self.numbers[frame])
         self.count, self.keyframes = frame + 1, self.keyframes + estimate.is_keyframe
 
     def add_landmarks(self, points_world: Float[np.ndarray, "points 3"]) -> None:
@@ -76,7 +82,10 @@ class Results(contextlib.ExitStack):
         """The first and the last frame of each stretch of lost ones."""
         lost = self.statuses[: self.count] == Status.LOST
         edges = np.flatnonzero(np.diff(lost, prepend=False, append=False)).tolist()
-        return [(first, stop - 1) for first, stop in zip(edges[::2], edges[1::2], strict=True)]
+        return [
+            (self.numbers[first], self.numbers[stop - 1])
+            for first, stop in zip(edges[::2], edges[1::2], strict=True)
+        ]
 
     def _file(self, name: str, header: str = "") -> BinaryIO:
         if name not in self._files:

@@ -41,6 +41,9 @@ class Candidate(NamedTuple):
     inliers: Index
     visible: Index  # How many of the landmarks that were looked for should be in view.
 
+    def is_convincing(self) -> Flag:
+        return self.inliers >= jnp.maximum(2 * FEWEST_INLIERS, _CONVINCING_SHARE * self.visible)
+
 
 def search(rig: Rig, window: Window, images: Images, expected: Expectation) -> Candidate:
     """Tries each guessed pose, then keyframes by their looks: the nearest or, once lost, all of them."""
@@ -68,9 +71,7 @@ def search(rig: Rig, window: Window, images: Images, expected: Expectation) -> C
 
     def unconvinced(carry: tuple[Index, Candidate]) -> Flag:
         number, best = carry
-        return (number < attempts) & (
-            best.inliers < jnp.maximum(2 * FEWEST_INLIERS, _CONVINCING_SHARE * best.visible)
-        )
+        return (number < attempts) & ~best.is_convincing()
 
     zero = jnp.zeros((), int)
     nothing = Candidate(zero, jnp.eye(4), jnp.zeros((3, 1)), jnp.zeros(TRACKS), zero, zero)
@@ -84,22 +85,23 @@ def guess_patches(rig: Rig, T_reference_camera: Pose, points_reference: Points, 
     return guesses._replace(pixels=project(rig.intrinsics, shown)[:2])
 
 
+def spin_at(window: Window, expected: Expectation, slot: Index, T_reference_camera: Pose) -> Spin:
+    T_previous_camera = (
+        invert(expected.T_window_previous) @ window.T_window_keyframe[slot] @ T_reference_camera
+    )
+    return jnp.where(expected.lost, 0, to_step(T_previous_camera)[3:, None])
+
+
 def _try(
     rig: Rig, window: Window, images: Images, expected: Expectation, slot: Index, guess: Pose
 ) -> Candidate:
-    def spin_at(T_reference_camera: Pose) -> Spin:
-        T_previous_camera = (
-            invert(expected.T_window_previous) @ window.T_window_keyframe[slot] @ T_reference_camera
-        )
-        return jnp.where(expected.lost, 0, to_step(T_previous_camera)[3:, None])
-
     reference = gather_reference(rig.intrinsics, window, slot)
     remembered = (slot == expected.slot) & (expected.inverse_depths >= 0)
     inverse_depths = jnp.where(remembered, expected.inverse_depths, reference.landmarks.points[3])
     # Half of the tracks give a rough pose, but a monocular one must also find each new track's depth here.
     some = slice(None, None, 1 if rig.mode == "mono" else 2)
     _, pixels, landmarks, valid = pick(reference, (..., some))
-    sweep, _ = window.timing.sweeps(spin_at(guess))
+    sweep, _ = window.sweeps(spin_at(window, expected, slot, guess))
     guesses = guess_patches(rig, guess, landmarks.points.at[3].set(inverse_depths[some]), sweep)
 
     matches = matching.match_coarsely(
@@ -116,7 +118,12 @@ def _try(
         jnp.where(fit.inliers, fit.inverse_depths, inverse_depths[some])
     )
     return Candidate(
-        slot, found, spin_at(found), inverse_depths, fit.inliers.sum(), (guesses.visible & valid).sum()
+        slot,
+        found,
+        spin_at(window, expected, slot, found),
+        inverse_depths,
+        fit.inliers.sum(),
+        (guesses.visible & valid).sum(),
     )
 
 

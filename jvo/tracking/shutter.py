@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jvo.tracking.numerics import solve_positive
+from jvo.tracking.lens import Bend, distort, undistort
+from jvo.tracking.numerics import Flag, solve_positive
 from jvo.tracking.projection import Intrinsics, Pixels, Points, divisor, lift, project
 
 Spin = Float[Array, "3 *#points"]  # The camera's rotation vector over one frame.
@@ -26,6 +27,8 @@ _DAMPING = 1 / 0.3**2  # The information of a delay before anything is seen.
 _TRUST = 0.1  # A frame's measurements share their errors, so they count for this share of their number.
 _SCATTER = 0.15  # However many they are, one frame gives a delay no better than this.
 _MEMORY = 0.98  # Unsynchronised sensors slide against each other, so old evidence fades.
+_STEADY = 0.005  # In radians a frame. Smaller changes of spin say little.
+_VOTE, _WRONG = 0.15, 0.1  # One frame's share of the sense, and the negative sense that reverses the delays.
 _NEGLIGIBLE = 0.1  # Smaller delays are other errors in disguise.
 
 
@@ -34,10 +37,13 @@ class Timing(NamedTuple):
 
     delays: Float[Array, "2"]
     information: Float[Array, "2 2"]
+    sense: Float[
+        Array, ""
+    ]  # From -1 to 1: how far the fitted spins have changed as the camera's turning did.
 
     @classmethod
     def unknown(cls) -> Self:
-        return cls(jnp.zeros(2), jnp.zeros((2, 2)))
+        return cls(jnp.zeros(2), jnp.zeros((2, 2)), jnp.zeros(()))
 
     def applied(self) -> Float[Array, "2"]:
         return jnp.where(jnp.abs(self.delays) > _NEGLIGIBLE, self.delays, 0)
@@ -57,7 +63,22 @@ class Timing(NamedTuple):
         gradient += information @ (self.applied() - self.delays)
         step = solve_positive(total + _DAMPING * jnp.eye(2), gradient)
         sound = jnp.isfinite(step).all()
-        return Timing(jnp.clip(self.delays + jnp.where(sound, step, 0), -1, 1), jnp.where(sound, total, 0))
+        return Timing(
+            jnp.clip(self.delays + jnp.where(sound, step, 0), -1, 1), jnp.where(sound, total, 0), self.sense
+        )
+
+    def checked(self, fitted: Spin, turned: Spin) -> tuple["Timing", Flag]:
+        """Reverses the delays if they have the wrong sign, and says whether it did.
+
+        The images show only delays times changes of spin, so reversing both fits them as well. It takes the
+        camera's turning to tell: `fitted` and `turned` are those changes since the keyframe, by each account.
+        """
+        vote = 2 * (fitted * turned).sum() / ((fitted**2).sum() + (turned**2).sum() + _STEADY**2)
+        sense = self.sense + _VOTE * (vote - self.sense)
+        wrong = sense < -_WRONG
+        return Timing(
+            jnp.where(wrong, -self.delays, self.delays), self.information, jnp.where(wrong, -sense, sense)
+        ), wrong
 
     def extend(
         self, rows: Float[Array, "2 7 n"], now: "Moment", then: "Moment", is_depth: Array
@@ -87,13 +108,19 @@ class Sweep(NamedTuple):
 
     at_middle: Spin
     over_rows: Spin
+    bend: Bend | None = None  # The other way in which an image can differ from a pinhole's.
 
     @classmethod
     def none(cls) -> Self:
         return cls(jnp.zeros((3, 1)), jnp.zeros((3, 1)))
 
+    def squared_turn(self) -> Float[Array, ""]:
+        return (self.at_middle**2).sum() + (self.over_rows**2).sum()
+
     def undo(self, intrinsics: Intrinsics, points: Points) -> Points:
         """From points as the image shows them, to what a global shutter would have shown."""
+        if self.bend is not None:
+            points = undistort(intrinsics, self.bend, points)
         return _turn(points, self.at_middle + self.over_rows * row_time(intrinsics, points))
 
     def redo(self, intrinsics: Intrinsics, points: Points) -> Points:
@@ -101,7 +128,7 @@ class Sweep(NamedTuple):
         shown = points
         for _ in range(2):
             shown = _turn(points, -self.at_middle - self.over_rows * row_time(intrinsics, shown))
-        return shown
+        return shown if self.bend is None else distort(intrinsics, self.bend, shown)
 
     def undo_pixels(self, intrinsics: Intrinsics, pixels: Pixels) -> Pixels:
         return project(

@@ -6,12 +6,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jvo.geometry.rigid import Pose, invert, orthonormalise, to_step
-from jvo.tracking import bundle
+from jvo.tracking import bundle, lens
 from jvo.tracking.bundle import Links, Poses
 from jvo.tracking.numerics import Index, Scalar, apply, masked_median
 from jvo.tracking.pose import Landmarks
 from jvo.tracking.projection import Intrinsics, Pixels, in_front, lift, project
-from jvo.tracking.shutter import Timing
+from jvo.tracking.shutter import Spin, Sweep, Timing
 
 TRACKS = 384  # Landmarks that one keyframe sees.
 KEYFRAMES = 10
@@ -29,6 +29,7 @@ class Window(NamedTuple):
     T_window_keyframe: Poses
     spins: Float[Array, "keyframes 3"]
     timing: Timing
+    bend: lens.Bend | None  # Only a single camera learns it.
     links: Links
     seen: Bool[Array, "keyframes landmarks"]
     observations: Float[Array, "3 keyframes landmarks"]  # Pixel and inverse depth.
@@ -38,13 +39,14 @@ class Window(NamedTuple):
     typical_inverse_depth: Scalar  # The scene's scale, which every threshold on a length is relative to.
 
     @classmethod
-    def empty(cls) -> Self:
+    def empty(cls, *, learns_lens: bool) -> Self:
         poses = jnp.tile(jnp.eye(4), (KEYFRAMES, 1, 1))
         return cls(
             frames=jnp.full(KEYFRAMES, -1, int),
             T_window_keyframe=poses,
             spins=jnp.zeros((KEYFRAMES, 3)),
             timing=Timing.unknown(),
+            bend=jnp.zeros(()) if learns_lens else None,
             links=Links(jnp.zeros(KEYFRAMES, int), poses, jnp.zeros((KEYFRAMES, 6, 6))),
             seen=jnp.zeros((KEYFRAMES, LANDMARKS), bool),
             observations=jnp.zeros((3, KEYFRAMES, LANDMARKS)),
@@ -62,6 +64,11 @@ class Window(NamedTuple):
     @property
     def newest(self) -> Index:
         return jnp.argmax(self.frames)
+
+    def sweeps(self, spin: Spin) -> tuple[Sweep, Sweep]:
+        """How the colour image and the depth image differ from those of an ideal camera."""
+        colour, depth = self.timing.sweeps(spin)
+        return colour._replace(bend=self.bend), depth
 
     def is_known(self, variance: Float[Array, " n"]) -> Bool[Array, " n"]:
         return variance < (_KNOWN * self.typical_inverse_depth) ** 2
@@ -95,7 +102,7 @@ def gather_reference(
     # depth.
     pixels, inverse_depths = window.observations[:2, slot][:, ids], project(intrinsics, points)[2]
     variance = window.variance[ids] / jnp.where(valid, points[2], 1) ** 4
-    sweep, _ = window.timing.sweeps(window.spins[slot][:, None])
+    sweep, _ = window.sweeps(window.spins[slot][:, None])
     points = lift(intrinsics, sweep.undo_pixels(intrinsics, pixels), inverse_depths)
     return Reference(ids, pixels, Landmarks(points, variance, window.seen.sum(0)[ids] > 1), valid)
 
@@ -132,7 +139,7 @@ def adjust_window(intrinsics: Intrinsics, window: Window) -> Window:
     points_anchor = apply(T_anchor_window, window.points)
     sound = window.seen.any(0) & in_front(points_anchor)
     landmarks = jnp.where(sound, project(jnp.array([1.0, 1, 0, 0]), points_anchor), 0)
-    sweep, _ = window.timing.sweeps(window.spins.T[..., None])
+    sweep, _ = window.sweeps(window.spins.T[..., None])
     shown = lift(intrinsics, window.observations[:2], window.observations[2])
     problem = bundle.Problem(
         intrinsics=intrinsics,
@@ -144,7 +151,13 @@ def adjust_window(intrinsics: Intrinsics, window: Window) -> Window:
         typical_inverse_depth=window.typical_inverse_depth,
     )
     start = bundle.Solution(window.T_window_keyframe, landmarks)
+    if window.bend is not None:
+        # Two views can explain a wrong lens by another motion.
+        problem = problem._replace(shared=lens.unknown_change(intrinsics, window.bend, shown, count > 2))
+        start = start._replace(shared=jnp.zeros(1))
     solution, variance, squared_sigmas = bundle.adjust(problem, start, iterations=_ITERATIONS)
+    if window.bend is not None and solution.shared is not None:
+        window = window._replace(bend=(window.bend + solution.shared[0]).clip(-lens.LARGEST, lens.LARGEST))
     seen = window.seen & sound & (squared_sigmas < _OUTLIER)
     inverse_depths = solution.landmarks[2]
     measured = seen[window.newest] & (variance < (inverse_depths / 2) ** 2)

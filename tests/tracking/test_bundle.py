@@ -50,8 +50,19 @@ adjust = jax.jit(lambda problem, start: bundle.adjust(problem, start, iterations
 @pytest.mark.parametrize("with_depth", [False, True])
 def test_it_finds_the_true_poses_and_landmarks(with_depth):
     problem, truth, start = scene(with_depth=with_depth)
-    for found, expected in zip(adjust(problem, start).solution, truth, strict=True):
+    for found, expected in zip(adjust(problem, start).solution[:2], truth[:2], strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_shared_unknown_takes_up_a_bent_lens():
+    problem, truth, start = scene(with_depth=False)
+    outwards = problem.observations - np.array([160, 120, 0])[:, None, None]
+    slopes = outwards * (outwards[:2] ** 2).sum(0) / 200**2 * np.array([1, 1, 0])[:, None, None]
+    shared = bundle.Shared(slopes[:, None], expected=np.zeros(1), information=np.full(1, 1e-6))
+    bent = problem._replace(observations=problem.observations - 0.01 * slopes, shared=shared)
+    found = adjust(bent, start._replace(shared=np.zeros(1))).solution
+    np.testing.assert_allclose(found.shared, 0.01, atol=1e-6)
+    np.testing.assert_allclose(found.T_window_keyframe, truth.T_window_keyframe, atol=1e-5)
 
 
 def test_a_wild_observation_is_exposed_and_hardly_felt():

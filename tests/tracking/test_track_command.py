@@ -14,6 +14,8 @@ import pytest
 import yaml
 
 from experiments.tracking_scenes import CAMERA, pose
+from jvo.errors import UserError
+from jvo.labels.tracked import open_tracked
 from jvo.recordings.rendered import make_room, render, write_recording
 from jvo.tracking import Tracker
 from jvo.trajectory import read_trajectory
@@ -48,6 +50,13 @@ def frame_rows(folder):
         return list(csv.DictReader(file))
 
 
+def depth_errors(folder):
+    """The median share by which the map's points miss the room's surfaces."""
+    points = np.frombuffer((folder / "map.ply").read_bytes().split(b"end_header\n")[1], "<f4").reshape(-1, 3)
+    _, depth = render(ROOM, RIGHTWARDS[0], np.tile(points / points[:, 2:], (2, 1, 1)))
+    return np.median(np.abs(depth[0] / points[:, 2] - 1))
+
+
 def test_a_metre_to_the_right_and_every_file(record, track, tmp_path, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     last, summary, said = track(record())
@@ -62,10 +71,8 @@ def test_a_metre_to_the_right_and_every_file(record, track, tmp_path, monkeypatc
     assert (np.linalg.eigvalsh(covariance) > 0).all()
 
     header, data = (tmp_path / "out/map.ply").read_bytes().split(b"end_header\n")
-    points = np.frombuffer(data, "<f4").reshape(-1, 3)
-    assert int(header.split(b"element vertex ")[1].split()[0]) == len(points) == summary["landmarks"] > 200
-    _, depth = render(ROOM, RIGHTWARDS[0], np.tile(points / points[:, 2:], (2, 1, 1)))
-    assert np.median(np.abs(depth[0] / points[:, 2] - 1)) < 0.01
+    assert int(header.split(b"element vertex ")[1].split()[0]) == len(data) / 12 == summary["landmarks"] > 200
+    assert depth_errors(tmp_path / "out") < 0.01
     report = (tmp_path / "out/report.html").read_text()
     assert report.count("<img") >= 4
     assert "Not scored" not in report
@@ -137,10 +144,69 @@ def test_a_single_frame(record, track):
     assert track(record(), "--stop", 1)[1]["frames"] == 1
 
 
-def test_rerun_gets_the_run(record, track, tmp_path):
+@pytest.fixture
+def no_display(monkeypatch):
     pytest.importorskip("rerun")
-    track(record(), "--stop", 5, "--rerun-file", tmp_path / "run.rrd")
-    assert (tmp_path / "run.rrd").stat().st_size > 100_000  # Five images.
+    for name in "DISPLAY", "WAYLAND_DISPLAY":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("sys.platform", "linux")
+
+
+def test_with_no_display_the_view_goes_into_a_file(record, track, tmp_path, no_display):
+    assert "path.rrd" in track(record(), "--stop", 5, "--show")[2]
+    assert (tmp_path / "out/path.rrd").stat().st_size > 100_000  # Five images.
+
+
+def test_a_refused_run_leaves_no_drawing(jvo, record, tmp_path, no_display):
+    swap(folder := record("stereo"))
+    assert jvo("track", folder, "--show", "--out", tmp_path / "out")[0] == 2
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_a_part_keeps_the_recordings_frame_numbers_and_says_how_it_was_opened(record, track, tmp_path):
+    cv2.imwrite(str((folder := record()) / "images/000009.png"), np.zeros((240, 320, 3), np.uint8))
+    _, summary, _ = track(folder, "--start", -18, "--stride", 3, "--calib", folder / "calib.yaml")
+    assert [int(row["frame"]) for row in frame_rows(tmp_path / "out")] == list(range(3, 21, 3))
+    assert (summary["gaps"], summary["selection"]) == ([[9, 9]], [-18, None, 3])
+    labels = open_tracked(tmp_path / "out")
+    assert (labels.frames, labels.measured.sum()) == (range(3, 21, 3), 5)
+    np.testing.assert_allclose(labels.recording.camera.intrinsics, CAMERA.intrinsics)
+
+
+def test_a_new_monocular_scale_is_reported(track, tmp_path):
+    turning = [pose(x=0.5, yaw=yaw) for yaw in range(10, 130, 10)]
+    path = np.array([*RIGHTWARDS, *turning, *(turning[-1] @ pose(x=0.04 * k) for k in range(1, 8))])
+    _, summary, said = track(write_recording(tmp_path / "recording", ROOM, path, CAMERA, mode="mono"))
+    (restart,) = summary["restarts"]
+    assert 21 < restart < 33
+    assert f"frame {restart}. Each has its own scale" in said
+
+
+def use_prior(monkeypatch, motions, *, metric):
+    monkeypatch.setattr("jvo.tasks.load_run", lambda run: None)
+    monkeypatch.setattr("jvo.tasks.motion_prior", lambda *_: (motions, metric))
+
+
+@pytest.mark.parametrize(("mode", "metric"), [("mono", True), ("mono", False), ("rgbd", False)])
+def test_a_prior_gives_one_camera_its_scale_if_it_has_one(record, track, tmp_path, monkeypatch, mode, metric):
+    use_prior(monkeypatch, (pose(x=0.05 if metric else 7) for _ in RIGHTWARDS[1:]), metric=metric)
+    last, summary, _ = track(record(mode), "--prior", tmp_path)
+    assert (summary["metric_scale"], summary["lost_frames"]) == (metric or mode == "rgbd", 0)
+    if summary["metric_scale"]:
+        np.testing.assert_allclose(last, [1, 0, 0], atol=0.01)
+        assert depth_errors(tmp_path / "out") < 0.02
+
+
+@pytest.mark.parametrize("wrong", [pose(x=-0.01, z=0.05), pose(x=0.001, z=0.05)])
+def test_a_prior_that_points_the_wrong_way_changes_no_direction_and_gives_no_scale(
+    record, track, tmp_path, monkeypatch, wrong
+):
+    use_prior(monkeypatch, (wrong for _ in RIGHTWARDS[1:]), metric=True)
+    last, summary, said = track(record("mono"), "--prior", tmp_path)
+    np.testing.assert_allclose(last / np.linalg.norm(last), [1, 0, 0], atol=0.02)
+    assert last[0] > 0.5
+    assert summary["prior_agreement"] < 0.1
+    assert not summary["metric_scale"] and "this prior cannot give it" in said
 
 
 def swap(folder):
@@ -177,12 +243,18 @@ def test_an_earlier_run_is_never_overwritten(jvo, record, tmp_path):
     assert "exists already" in err
 
 
-def test_a_broken_frame_keeps_the_poses_before_it(jvo, record, tmp_path):
+@pytest.mark.parametrize("guided", [False, True])
+def test_a_broken_frame_keeps_the_poses_before_it(jvo, record, tmp_path, monkeypatch, guided):
+    def reading_ahead():
+        yield from [pose(x=0.05)] * 8
+        raise UserError("000012.png cannot be read.")
+
+    use_prior(monkeypatch, reading_ahead(), metric=True)
     ((folder := record()) / "images/000012.png").write_bytes(b"not a picture")
-    status, _, err = jvo("track", folder, "--out", tmp_path / "out")
+    status, _, err = jvo("track", folder, *["--prior", tmp_path] * guided, "--out", tmp_path / "out")
     assert status == 2
     assert "000012.png" in err
-    assert len(read_trajectory(tmp_path / "out/trajectory.txt")) == 12
+    assert len(open_tracked(tmp_path / "out").T_world_camera) == 12
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -65,7 +65,7 @@ def test_a_handheld_path_is_followed_with_an_honest_covariance(mode):
         ("forwards", "stereo"),
         ("little texture", "stereo"),
         ("moving object", "stereo"),
-        pytest.param("moving object", "rgbd", marks=pytest.mark.xfail(reason="drifts 0.3 m in this room")),
+        ("moving object", "rgbd"),
         ("rolling shutter", "rgbd"),
     ],
 )
@@ -74,9 +74,16 @@ def test_hard_scenes(name, mode):
     np.testing.assert_array_less(errors(scene.truth(), run(scene, mode), mode), (0.025, 1.0))
 
 
-def test_depth_holds_the_orientation_between_bare_walls():
-    scene = dataclasses.replace(SCENES["no texture"], frames=40)
-    assert errors(scene.truth(), run(scene, "rgbd"), "rgbd")[1] < 1.0
+def test_between_bare_walls_depth_holds_the_pose_or_says_that_it_cannot():
+    scene = dataclasses.replace(SCENES["no texture"], frames=30)
+    estimates, truth = run(scene, "rgbd"), scene.truth()
+    assert errors(truth, estimates, "rgbd")[1] < 0.3
+    # At first the view holds two surfaces, along whose join nothing can be measured.
+    assert [estimate.status for estimate in estimates[1:4]] == [Status.LOST] * 3
+    tracked = [estimate.frame for estimate in estimates[1:] if estimate.status == Status.TRACKING]
+    assert len(tracked) > 15
+    assert errors(truth[tracked], [estimates[frame] for frame in tracked], "rgbd")[0] < 0.01
+    assert estimates[tracked[0]].covariance[5, 5] >= 1  # The motion out of a lost frame is not known.
 
 
 def test_blur_is_survived():
