@@ -13,7 +13,7 @@ task:
     classes: {balance: by_class_no_bg}
     boxes: {balance: by_class_no_bg}
   model: {depth: 18, stages: 2, width: 24, pretrained: timm/resnet18.a1_in1k}
-  predict: {box_size: mean, cutoff: 4, margin: 224}
+  predict: {box_size: mean, margin: 224}
 train:
   steps: 1600
   batch_size: 4

@@ -153,6 +153,7 @@ class PredictConfig:
     cutoff: Index = 1
     min_pixels: Count = 4
     box_size: Literal["max", "mean", "median"] = "max"
+    min_score: Share = 0.0
     core_cutoff: Index = 7
     min_core_pixels: Count = 10
     tile: Annotated[int, Interval(ge=32, le=8192), MultipleOf(32)] = 1024

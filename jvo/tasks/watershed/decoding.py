@@ -66,7 +66,7 @@ def decode(pixels: Pixels, config: PredictConfig) -> Detections:
         reduce = {"max": scipy.ndimage.maximum, "mean": scipy.ndimage.mean, "median": scipy.ndimage.median}
         sizes = [reduce[config.box_size](pixels.sizes[:, k], owners, np.arange(len(starts))) for k in (1, 0)]
         edges = boxes.around(mean(pixels.places), np.stack(sizes, 1).clip(1))
-    best = np.argsort(-scores, kind="stable")
+    best = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= config.min_score)]
     return Detections(edges[best], classes[best], scores[best])
 
 

@@ -62,6 +62,8 @@ def test_with_energy_alone_cores_share_their_region():
     boxes, _, scores = decode(above_cutoff({"level": level, "energy": level / 19}, 1), PredictConfig())
     assert (boxes + 0.5).tolist() == [[2, 2, 12, 8], [12, 2, 22, 8], [2, 9, 5, 19]]
     assert scores == pytest.approx([1, 10 / 19, 9 / 19])
+    pixels = above_cutoff({"level": level, "energy": level / 19}, 1)
+    assert len(decode(pixels, PredictConfig(min_score=0.5)).boxes) == 2
 
 
 @given(st.integers(1, 3000), st.integers(0, 4), st.integers(1, 8))
