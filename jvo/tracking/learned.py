@@ -107,7 +107,7 @@ def _compare(before: patches.Patches, after: patches.Patches, scale: Array) -> E
     """The evidence of one level, whose pixels are `scale` wide."""
     offsets = np.arange(_SIDE - 2) - (_SIDE - 3) / 2
     narrow = np.exp(-(offsets[:, None] ** 2 + offsets**2) / (2 * _CENTRE_SIGMA**2))[..., None]
-    wide, narrow = np.float32(1 / narrow.size), (narrow / narrow.sum()).astype(np.float32)
+    wide, narrow = np.array(1 / narrow.size, np.float32), (narrow / narrow.sum()).astype(np.float32)
     (before, contrast_before), (after, contrast_after) = _standardise(before), _standardise(after)
     slope_before, slope_after = _gradients(before), _gradients(after)
     difference, slope = keep(((before - after)[1:-1, 1:-1], (slope_before + slope_after) / 2))

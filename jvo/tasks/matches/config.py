@@ -5,7 +5,7 @@ from typing import Annotated
 
 from annotated_types import Interval
 
-from jvo.config import Index, Share
+from jvo.config import Index, Positive, Share
 
 _Windows = Annotated[int, Interval(ge=1, le=1_000_000)]
 _Side = Annotated[int, Interval(ge=64, le=1024)]
@@ -24,4 +24,5 @@ class MatchesConfig:
     moving_objects: Share = 0.3
     width: Annotated[int, Interval(ge=1, le=256)] = 32
     iterations: Annotated[int, Interval(ge=1, le=20)] = 3
+    window_clip: Positive = 3.0  # The largest norm of one window's gradient.
     cache_mib: Index = 1024

@@ -4,6 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float
 
 from jvo.geometry.rigid import full_precision, invert, to_step
@@ -17,7 +18,7 @@ _FLOOR_PIXELS = 0.03  # A frame that is nearly exact by luck must not rule the l
 
 
 def adjusted_poses(weights: learned.Weights, window: Batch, iterations: int) -> Float[Array, "later 4 4"]:
-    """`T_first_camera` for each later frame of one window. It reads no ground truth."""
+    """`T_first_camera` for each later frame of one window."""
     matches = jax.vmap(functools.partial(learned.correct, weights))(window["evidence"], window["matches"])
     corners, noise = window["corners"], window["noise"]
     frames, count = len(noise) + 1, corners.shape[1]
@@ -61,3 +62,18 @@ def pose_loss(
     squared_pixels = window["intrinsics"][0] ** 2 * (shift * window["typical_inverse_depth"] ** 2 + turn)
     terms = {"translation_mae": jnp.abs(error[:, :3]).sum(1).mean(), "rotation_mae": jnp.sqrt(turn).mean()}
     return jnp.log(squared_pixels + _FLOOR_PIXELS**2).mean() / 2, terms
+
+
+def clipped_pose_loss(
+    weights: learned.Weights, window: Batch, iterations: int, limit: float
+) -> tuple[Float[Array, ""], dict[str, Float[Array, ""]]]:
+    """The same value, with a gradient no longer than `limit`.
+
+    A solver that is torn between the scene and a moving object has a huge gradient that says nothing.
+    Clipping the batch's mean would still let that window set its direction.
+    """
+    # A copy that depends on the window keeps its gradient from being summed over the devices.
+    own = jax.tree.map(lambda x: jax.lax.stop_gradient(x) + 0 * window["typical_inverse_depth"], weights)
+    (loss, terms), gradient = jax.value_and_grad(pose_loss, has_aux=True)(own, window, iterations)
+    zero = sum((gradient[name] * (weights[name] - own[name])).sum() for name in weights)
+    return loss + zero / jnp.maximum(1, optax.global_norm(gradient) / limit), terms

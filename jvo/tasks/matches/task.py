@@ -1,8 +1,8 @@
 """Joins the rendered windows, the network and the solver into the trainer's record."""
 
 import dataclasses
+import functools
 import math
-import time
 from pathlib import Path
 
 import jax
@@ -13,10 +13,9 @@ from jvo.config import build, to_plain
 from jvo.errors import UserError
 from jvo.tasks.matches.config import MatchesConfig
 from jvo.tasks.matches.data import Windows
-from jvo.tasks.matches.losses import adjusted_poses, pose_loss
-from jvo.tasks.matches.weights import FORMAT_KEY, checked
-from jvo.tracking import learned, results
-from jvo.tracking.run import choose_mode, track_recording
+from jvo.tasks.matches.losses import adjusted_poses, clipped_pose_loss, pose_loss
+from jvo.tasks.matches.weights import FORMAT_KEY
+from jvo.tracking import learned
 from jvo.training.predictor import Predictor
 from jvo.training.task import Aux, Batch, Context, ModelState, Outputs, Params, Request, Results, Task
 
@@ -33,8 +32,13 @@ def make_task(config: MatchesConfig) -> Task:
         }
         return params, {FORMAT_KEY: jnp.array(learned.FORMAT_VERSION, jnp.uint8)}
 
-    def loss(params: Params, state: ModelState, batch: Batch, _: Context) -> tuple[Float[Array, " b"], Aux]:
-        losses, terms = jax.vmap(lambda window: pose_loss(params, window, config.iterations))(batch)
+    def loss(
+        params: Params, state: ModelState, batch: Batch, context: Context
+    ) -> tuple[Float[Array, " b"], Aux]:
+        own = (
+            functools.partial(clipped_pose_loss, limit=config.window_clip) if context.training else pose_loss
+        )
+        losses, terms = jax.vmap(lambda window: own(params, window, config.iterations))(batch)
         return losses, Aux(state, terms)
 
     def predict(params: Params, state: ModelState, batch: Batch, key: Array) -> Outputs:
@@ -61,18 +65,5 @@ def _evaluate(predictor: Predictor, split: str) -> Results:
 
 
 def _predict_files(predictor: Predictor, request: Request) -> list[Path]:
-    if request.show or request.live:
-        raise UserError(
-            "this run weighs a tracker's matches. To watch it, use jvo track --weights RUN --show."
-        )
-    weights, written = checked(*predictor.local_weights(), predictor.config.out), []
-    for path, folder in zip(request.inputs, request.folders(), strict=True):
-        began, recording = time.perf_counter(), request.open_recording(path)
-        mode = choose_mode(recording, None)
-        summary = track_recording(
-            recording, mode, folder, mask=None, watch=lambda *_: None, began=began, weights=weights
-        )
-        if summary["interrupted"]:
-            raise KeyboardInterrupt
-        written += [folder / name for name in results.FILES]
-    return written
+    run = predictor.config.out
+    raise UserError(f"{run}: is a part of the tracker. Run: jvo track RECORDING --weights {run} --out DIR")

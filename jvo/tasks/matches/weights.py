@@ -10,6 +10,7 @@ from jvo.errors import UserError
 from jvo.tracking import learned
 
 FORMAT_KEY = "evidence_format"
+# From configs/matches/rendered.yaml, by np.savez(SHIPPED, evidence_format=1, **load_weights(run)).
 SHIPPED = Path(__file__).with_name("shipped.npz")
 
 
@@ -31,6 +32,6 @@ def checked(params: Any, state: Any, origin: Path) -> dict[str, np.ndarray]:
             f"{origin}: is not a run of the matches task. Train one with configs/matches/rendered.yaml, "
             "or give an odometry model as --prior."
         )
-    if int(state[FORMAT_KEY]) > learned.FORMAT_VERSION:
-        raise UserError(f"{origin}: was trained by a newer jvo. Upgrade jvo.")
+    if int(state[FORMAT_KEY]) != learned.FORMAT_VERSION:
+        raise UserError(f"{origin}: was trained by another release of jvo. Use that, or train it again.")
     return learned.check_weights(params)
