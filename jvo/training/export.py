@@ -1,6 +1,7 @@
 """Writes a model for serving, in a form that needs no jvo: StableHLO for JAX, or a TensorFlow SavedModel."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -74,11 +75,24 @@ def _write_saved_model(folder: Path, exported: jax.export.Exported, program: Pro
     from jax.experimental import jax2tf
 
     inputs = program.serving.inputs
+    # On a CPU or GPU, JAX does linear algebra through libraries that TensorFlow lacks. Its program for a TPU
+    # mostly has plain StableHLO there, which runs anywhere.
+    checks = []
+    if re.search(r"custom_call @(lapack|cusolver)_", exported.mlir_module()):
+        (shapes,), _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
+        exported = jax.export.export(jax.jit(program.function), platforms=["tpu"])(shapes)
+        checks = [jax.export.DisabledSafetyCheck.platform()]
+    if "custom_call @LuDecomposition" in exported.mlir_module():
+        raise UserError(
+            "this model uses an LU decomposition, which TensorFlow cannot run. Export it as stablehlo, or "
+            "solve by Cholesky."
+        )
     converted = jax2tf.convert(
         exported.call,
         polymorphic_shapes=["batch, ..."],
         with_gradient=False,
         native_serialization_platforms=exported.platforms,
+        native_serialization_disabled_checks=checks,
     )
     signature = {name: tf.TensorSpec((None, *x.shape), np.dtype(x.dtype), name) for name, x in inputs.items()}
     module = tf.Module()

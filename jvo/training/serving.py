@@ -1,8 +1,9 @@
 """A trained model as one pure function of named arrays, with its weights inside and a batch of any size."""
 
 import contextlib
+import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -46,10 +47,15 @@ def make_program(predictor: Predictor) -> Program:
         batch = {name: row[name][None] for name in serving.inputs}
         params, model_state = jax.tree.map(jnp.asarray, weights)
         outputs = predict(params, model_state, batch, jax.random.key(row["seed"]))
-        return {name or "output": x[0] for name, x in leaves_by_path(outputs).items()}
+        return {name: x[0] for name, x in _named(outputs, "output").items()}
 
     read = _inputs_read(one_row, offered)
     return Program(jax.vmap(one_row), serving._replace(inputs={name: offered[name] for name in read}))
+
+
+def _named(tree: Any, alone: str) -> dict[str, Any]:
+    """The leaves, under names that TensorFlow's signatures keep as they are."""
+    return {re.sub(r"\W", "_", path) or alone: leaf for path, leaf in leaves_by_path(tree).items()}
 
 
 def _inputs_read(one_row: Callable[[Arrays], Arrays], offered: Mapping[str, Input]) -> list[str]:
@@ -65,7 +71,7 @@ def _from_data(predictor: Predictor) -> Serving:
     split = "val" if "val" in task.splits() else "train"
     with contextlib.closing(as_numpy(task.dataset(split, Cursor(predictor.config.seed, 1)))) as batches:
         sample = next(batches)
-    leaves = {name or "input": x for name, x in leaves_by_path(sample).items()}
+    leaves = _named(sample, "input")
     return Serving(
         {name: Input(x.shape[1:], jax.dtypes.canonicalize_dtype(x.dtype)) for name, x in leaves.items()},
         predict=lambda params, state, batch, key: task.predict(

@@ -9,6 +9,7 @@ from jvo.geometry.warp import pixel_rays, reciprocal, reproject
 from jvo.tasks.pairs.config import MATCHER_CELL
 from jvo.tasks.pairs.motion import Motion
 from jvo.tasks.pairs.transforms import scaled_intrinsics
+from jvo.tracking.numerics import solve_positive
 
 Cells = Float[Array, "*batch rows columns"]
 Flow = Float[Array, "*batch rows columns 2"]  # In pixels, x first.
@@ -70,7 +71,7 @@ def fit_motion(
     """The small motion that explains `change` best, by weighted least squares."""
     jacobian = jacobian.reshape(change.size, -1)
     weighted = jacobian.T * weights.ravel() / change.size
-    return jnp.linalg.solve(weighted @ jacobian + jnp.diag(damping), weighted @ change.ravel())
+    return solve_positive(weighted @ jacobian + jnp.diag(damping), weighted @ change.ravel())
 
 
 def _of_cells(intrinsics: _Intrinsics) -> _Intrinsics:

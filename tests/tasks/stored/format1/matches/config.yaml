@@ -1,0 +1,65 @@
+out: runs/matches
+seed: 0
+train:
+  steps: 2
+  phases: []
+  batch_size: 4
+  accumulate: 1
+  precision: float32
+  optimizer:
+    name: adam
+    learning_rate: 0.005
+    betas:
+    - 0.9
+    - 0.999
+    eps: 1.0e-08
+    momentum: 0.0
+    clip_norm: 1.0
+    weight_decay: 0.05
+    decoupled_decay: true
+    no_decay: []
+    decay_factors: []
+    warmup: null
+    schedule: constant
+    final_share: 0.0
+    milestones: []
+    milestone_factor: 0.1
+    epoch_factors: []
+  frozen: []
+  init_from: null
+  log_every: 100
+  evaluate_every: 250
+  monitor: loss
+  monitor_mode: min
+  patience: null
+  min_delta: 0.0
+  checkpoint_every: 500
+  keep_last: 2
+  keep_best: true
+  keep_every: null
+  stall_seconds: 900.0
+  preview_every: null
+  preview_batches: 2
+  validate: true
+  pictures_every: null
+  random_data: false
+  time_passes: false
+  jit: true
+  dump_weights: false
+task:
+  name: matches
+  train_windows: 4
+  val_windows: 4
+  scene_seed: 0
+  size:
+  - 96
+  - 72
+  frames: 2
+  points: 16
+  blurred: 0.5
+  flickering: 0.5
+  moving_objects: 0.3
+  width: 2
+  iterations: 1
+  window_clip: 1.0
+  cache_mib: 1024

@@ -1,0 +1,114 @@
+out: runs/prediction
+seed: 0
+train:
+  steps: 2
+  phases: []
+  batch_size: 4
+  accumulate: 1
+  precision: float32
+  optimizer:
+    name: adam
+    learning_rate: 0.002
+    betas:
+    - 0.9
+    - 0.99
+    eps: 1.0e-08
+    momentum: 0.0
+    clip_norm: 1.0
+    weight_decay: 0.0
+    decoupled_decay: true
+    no_decay: []
+    decay_factors: []
+    warmup: null
+    schedule: constant
+    final_share: 0.0
+    milestones: []
+    milestone_factor: 0.1
+    epoch_factors: []
+  frozen: []
+  init_from: null
+  log_every: 100
+  evaluate_every: 6000
+  monitor: loss
+  monitor_mode: min
+  patience: null
+  min_delta: 0.0
+  checkpoint_every: 2000
+  keep_last: 2
+  keep_best: true
+  keep_every: null
+  stall_seconds: 900.0
+  preview_every: null
+  preview_batches: 2
+  validate: true
+  pictures_every: null
+  random_data: false
+  time_passes: false
+  jit: true
+  dump_weights: false
+task:
+  name: prediction
+  maze:
+    rooms: 2
+    view: whole
+    train_sequences: 8
+    val_sequences: 4
+    test_sequences: 256
+    seed: 0
+  root: null
+  recordings: []
+  split: null
+  frame_stride: 1
+  mode: image
+  image_size: 8
+  length: 7
+  randomize_start: false
+  randomize_length: false
+  model:
+    predictor: tree
+    codec: mlp
+    conv_width: 4
+    encoding_size: 4
+    latent_size: 4
+    mlp_width: 16
+    mlp_layers: 0
+    lstm_width: 4
+    lstm_layers: 1
+    skips: true
+    pixel_copy: none
+    output: gaussian
+    prior: learned
+    levels: null
+    binding: balanced
+    merge: split_linear
+    untied_layers: false
+    learned_pruning: false
+  loss:
+    kl_weight: 1.0
+    kl_warmup: 500
+    free_nats: 0.0
+    head_samples: 4
+    match: frames
+    temperature: 1.0
+    temperature_decay: null
+  samples: 2
+  pairing: basic
+  planning:
+    planner: null
+    cost: learned
+    layer_candidates:
+    - 10
+    - 10
+    segment_candidates: 5
+    flat:
+      iterations: 5
+      candidates: 5
+      elite_share: 0.4
+      std: 1.0
+      clip: null
+      refit: elites
+    tasks: 0
+    episode_steps: 15
+    replan_every: null
+    max_replans: 10
+    failure_cost: 200.0
