@@ -76,4 +76,4 @@ def clipped_pose_loss(
     own = jax.tree.map(lambda x: jax.lax.stop_gradient(x) + 0 * window["typical_inverse_depth"], weights)
     (loss, terms), gradient = jax.value_and_grad(pose_loss, has_aux=True)(own, window, iterations)
     zero = sum((gradient[name] * (weights[name] - own[name])).sum() for name in weights)
-    return loss + zero / jnp.maximum(1, optax.global_norm(gradient) / limit), terms
+    return loss + zero / jnp.maximum(1, optax.tree.norm(gradient) / limit), terms
