@@ -38,6 +38,9 @@ class Shared(NamedTuple):
     slopes: Float[Array, "3 shared keyframes landmarks"]  # Of the observations.
     expected: Float[Array, " shared"]
     information: Float[Array, " shared"]
+    negligible: Float[
+        Array, " shared"
+    ]  # A smaller value is taken for other errors in disguise, and set to zero.
 
 
 class Problem(NamedTuple):
@@ -81,7 +84,7 @@ def adjust(problem: Problem, start: Solution, *, iterations: int) -> Adjusted:
     """Minimises the observations' Cauchy loss by damped Gauss-Newton. It is differentiable throughout."""
 
     def iterate(now: Solution, _: None) -> tuple[Solution, Array]:
-        steps, landmark_steps, variance = schur_step(linearise(problem, now))
+        steps, landmark_steps, variance = schur_step(linearise(problem, now), problem.shared, now.shared)
         sound = jnp.isfinite(steps).all() & jnp.isfinite(landmark_steps).all()
         pose_steps, shared_step = jnp.split(jnp.where(sound, steps, 0), [6 * len(problem.free)])
         landmarks = now.landmarks + jnp.where(sound, landmark_steps, 0)
@@ -132,7 +135,7 @@ def linearise(problem: Problem, now: Solution) -> Equations:
     if problem.shared is None or now.shared is None:
         return Equations(A, B, C, a, c)
 
-    slopes, expected, information = problem.shared
+    slopes, expected, information, _ = problem.shared
     by_shared = -multiply(whitening, slopes)
     shared_rows = by_shared.transpose(2, 1, 0, 3).reshape(count, len(expected), -1)
     with_rows = shared_rows @ rows.mT
@@ -147,16 +150,22 @@ def linearise(problem: Problem, now: Solution) -> Equations:
 
 
 def schur_step(
-    equations: Equations,
+    equations: Equations, shared: Shared | None = None, values: Float[Array, " shared"] | None = None
 ) -> tuple[Float[Array, " unknowns"], Float[Array, "3 landmarks"], Float[Array, " landmarks"]]:
-    """The steps of the poses and of the landmarks, and the variance of each inverse depth."""
+    """The steps of A's unknowns and of the landmarks, and the variance of each inverse depth."""
     A, B, C, a, c = equations
     inverse_U = _inverse_cholesky3(C)
     E = multiply(B, inverse_U.swapaxes(0, 1)).reshape(len(A), -1)
     e = apply(inverse_U, c).ravel()
-    pose_steps = solve_positive(A - E @ E.T, a - E @ e)
-    landmark_steps = apply(inverse_U.swapaxes(0, 1), (e - pose_steps @ E).reshape(c.shape))
-    return pose_steps, landmark_steps, inverse_U[2, 2] ** 2
+    reduced, gradient = A - E @ E.T, a - E @ e
+    steps = solve_positive(reduced, gradient)
+    if shared is not None and values is not None:
+        own, wanted = len(A) - len(values), values + steps[-len(values) :]
+        change = jnp.where(jnp.abs(wanted) > shared.negligible, wanted, 0) - values
+        steps = solve_positive(reduced[:own, :own], gradient[:own] - reduced[:own, own:] @ change)
+        steps = jnp.concatenate([steps, change])
+    landmark_steps = apply(inverse_U.swapaxes(0, 1), (e - steps @ E).reshape(c.shape))
+    return steps, landmark_steps, inverse_U[2, 2] ** 2
 
 
 def _points_camera(problem: Problem, now: Solution) -> Float[Array, "4 keyframes landmarks"]:

@@ -67,7 +67,11 @@ def compile_plainly(
 ) -> jax.stages.Compiled:
     """The same with no cache of traces, for a function that holds a user's code."""
     lowered = jax.jit(function, donate_argnums=(0,) if donate else ()).lower(*arguments)
-    return lowered.compile(CPU_OPTIONS if jax.default_backend() == "cpu" else None)
+    if jax.default_backend() == "cpu":
+        # The options only save time, so an XLA that no longer takes them goes without.
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            return lowered.compile(CPU_OPTIONS)
+    return lowered.compile()
 
 
 def _exported(function: Callable[..., Any], shapes: Any, path: Path) -> jax.export.Exported:

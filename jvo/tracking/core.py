@@ -65,7 +65,8 @@ class Tracks(NamedTuple):
 
     ids: Ids
     reference_pixels: Pixels
-    matches: Matches
+    pixels: Pixels  # As the image shows them.
+    matches: Matches  # As an ideal camera would have shown them.
     inliers: Bool[Array, " n"]
 
 
@@ -136,7 +137,13 @@ def step(state: State, frame: Input, *, reweigh: Reweigh | None = None) -> tuple
         T_before_window=T_before_window,
         reference=window.frames[located.slot],
         T_reference_camera=invert(window.T_window_keyframe[located.slot]) @ onward.T_window_camera,
-        tracks=Tracks(located.reference.ids, located.reference.pixels, located.matches, located.fit.inliers),
+        tracks=Tracks(
+            located.reference.ids,
+            located.reference.pixels,
+            located.pixels,
+            located.matches,
+            located.fit.inliers,
+        ),
         is_keyframe=is_keyframe,
         has_started=has_started,
         has_restarted=restart & state.has_depths & ~empty,
@@ -173,7 +180,11 @@ def revisit(
     influence = uncertainty.influence(normal_equations(rows)[:6, :6], uncertainty.gradients(rows))
     motion = invert(T_reference_previous) @ fit.T_reference_camera
     covariance = uncertainty.motion_covariance(pulls, influence, motion, jnp.array(True))
-    return orthonormalise(fit.T_reference_camera), influence.pulls, covariance
+    return (
+        orthonormalise(fit.T_reference_camera),
+        influence.pulls,
+        covariance + _map_error(state.window, motion),
+    )
 
 
 def _expect(state: State, frame: Input) -> Expectation:
@@ -271,6 +282,12 @@ def _learn_timing(window: Window, located: Located) -> Window:
     return window._replace(timing=choose(located.found, located.timing, window.timing), spins=spins)
 
 
+def _map_error(window: Window, T_previous_camera: Pose) -> Covariance:
+    if window.bend is None:
+        return jnp.zeros((6, 6))
+    return uncertainty.monocular_error(T_previous_camera, window.typical_inverse_depth, window.bend)
+
+
 def _covariance(state: State, located: Located, T_previous_camera: Pose) -> Covariance:
     same_keyframe = located.slot == state.previous.slot
     measured = uncertainty.motion_covariance(
@@ -280,5 +297,7 @@ def _covariance(state: State, located: Located, T_previous_camera: Pose) -> Cova
     unknown = uncertainty.unknown_motion(state.window.typical_inverse_depth)
     excess_noise = (located.fit.noise - LEAST_NOISE) / state.rig.intrinsics[0]
     swept = jnp.sqrt((state.window.timing.applied() ** 2).sum() * (located.spin**2).sum() + 1e-20)
-    measured += uncertainty.shared_error(excess_noise, swept) * unknown
+    measured += uncertainty.shared_error(excess_noise, swept) * unknown + _map_error(
+        state.window, T_previous_camera
+    )
     return jnp.where(sound, measured, unknown * (state.frames > 0))

@@ -16,6 +16,9 @@ Bend = Scalar  # The share by which a corner's ray lies further from the axis th
 LARGEST = 0.15
 _USUAL = 0.01  # The deviation of a calibrated camera's bend.
 _STEADY = 0.003  # That of its change in one window: the windows before have had their say.
+_NEGLIGIBLE = (
+    0.005  # Sideways motion cannot tell a bend from a curved path, so noise would make up a small one.
+)
 
 
 def undistort(intrinsics: Intrinsics, bend: Bend, points: Points) -> Points:
@@ -31,14 +34,15 @@ def distort(intrinsics: Intrinsics, bend: Bend, points: Points) -> Points:
     return shown
 
 
-def unknown_change(intrinsics: Intrinsics, bend: Bend, shown: Points, free: Flag) -> bundle.Shared:
-    """A change of the bend, as an unknown that the observations at `shown` share."""
+def as_unknown(intrinsics: Intrinsics, bend: Bend, shown: Points, free: Flag) -> bundle.Shared:
+    """The bend, as an unknown that the observations at `shown` share. Unless `free`, it stays as it is."""
     outwards = jnp.stack([intrinsics[0] * shown[0], intrinsics[1] * shown[1], jnp.zeros_like(shown[0])])
-    information = _USUAL**-2 + _STEADY**-2
+    held = jnp.where(free, _STEADY**-2, 1e12)
     return bundle.Shared(
-        slopes=(free * outwards * _reach(intrinsics, shown))[:, None],
-        expected=(free * -bend * _USUAL**-2 / information)[None],
-        information=jnp.full(1, information),
+        slopes=(outwards * _reach(intrinsics, shown))[:, None],
+        expected=(bend * held / (held + _USUAL**-2))[None],
+        information=(held + _USUAL**-2)[None],
+        negligible=jnp.full(1, _NEGLIGIBLE),
     )
 
 

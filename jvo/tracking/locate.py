@@ -24,6 +24,8 @@ from jvo.tracking.window import Reference, Window, gather_reference
 _LEAST_SHARE = 0.1  # Of the landmarks in view, for a frame to count as found.
 # With fewer inliers than both of these, most corners were noise, and the rest may be sliding along edges.
 _SOUND_SHARE, _SOUND_COUNT = 0.5, 100
+# A pose whose rotation is known no better than this, in radians, needs this share whatever the count.
+_VAGUE, _VAGUE_SHARE = 0.0014, 0.7
 _ITERATIONS = 5
 _DEPTH_TRUST = 5.0  # A surface's shape does not change with the viewpoint, as its shine and its blur do.
 _CLEARLY = 0.9  # An unconvincing search must bring the dense misfit below this share of the guess's.
@@ -41,7 +43,7 @@ Reweigh = Callable[[Pyramid, Pixels, Pyramid, Guesses, Matches], Matches]
 class Located(NamedTuple):
     slot: Index
     reference: Reference
-    matches: Matches  # As a global shutter would have shown them.
+    matches: Matches  # As an ideal camera would have shown them.
     pixels: Pixels  # As the image shows them.
     fit: Fit
     spin: Spin
@@ -94,7 +96,11 @@ def locate(
     )
     inliers, visible = solution.fit.inliers.sum(), guesses.visible.sum()
     enough = inliers >= jnp.maximum(FEWEST_INLIERS, _LEAST_SHARE * visible)
-    few = inliers < jnp.minimum(_SOUND_SHARE * visible, _SOUND_COUNT)
+    influence = uncertainty.influence(solution.equations[:6, :6], solution.gradients)
+    vague = jnp.trace(influence.covariance[3:, 3:]) > _VAGUE**2
+    few = inliers < jnp.where(
+        vague, _VAGUE_SHARE * visible, jnp.minimum(_SOUND_SHARE * visible, _SOUND_COUNT)
+    )
     sweep, _ = window.sweeps(solution.spin)
     turned = spin_at(window, expected, rough.slot, solution.fit.T_reference_camera)
     reference_spin = window.spins[rough.slot][:, None]
@@ -111,7 +117,7 @@ def locate(
         spin=solution.spin + anchor * (turned - solution.spin),
         timing=timing,
         timing_reversed=timing_reversed,
-        influence=uncertainty.influence(solution.equations[:6, :6], solution.gradients),
+        influence=influence,
         dense_information=solution.dense_information,
         found=enough | solution.agreement.is_good(),
         doubtful=few & ~dense_holds,

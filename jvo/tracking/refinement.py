@@ -18,9 +18,9 @@ _STEPS_A_LEVEL, _LAST_STEPS = 6, 4
 _SLACK = 2.0  # How far off the pose may be on entering a level, in its pixels.
 # Shape reaches further than brightness, so it leads the way. At the end each counts as its noise allows.
 _FIRST_TRUST, _LAST_TRUST = 5.0, 1.5
-_DAMPING = np.diag(np.float32([1, 1, 1, 1, 1, 1, 0])) / 0.1**2  # Of steps over 0.1 metres or radians.
+_DAMPING = np.diag(np.array([100] * 6 + [0], np.float32))  # Of steps over 0.1 metres or radians.
 _LEAST_OVERLAP = 0.1
-_GREY = np.float32([1, 1, 1]) / 3  # Equal weights average the most noise.
+_GREY = np.full(3, 1 / 3, np.float32)  # Equal weights average the most noise.
 
 
 class Refinement(NamedTuple):

@@ -160,7 +160,7 @@ class Tracker:
         """The last frame's inliers: each one's pixel (x, y) in the reference keyframe, and in the frame."""
         if self._tracks is None:
             return np.zeros((0, 2, 2))
-        pixels = np.stack([self._tracks.reference_pixels, self._tracks.matches.pixels]).transpose(2, 0, 1)
+        pixels = np.stack([self._tracks.reference_pixels, self._tracks.pixels]).transpose(2, 0, 1)
         scale = self._given.intrinsics[:2] / self._working.intrinsics[:2]
         return (pixels[np.asarray(self._tracks.inliers)] + 0.5) * scale - 0.5
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jvo.geometry.rigid import Pose, adjoint, invert
+from jvo.geometry.rigid import Pose, adjoint, invert, to_step
 from jvo.tracking.dense import TILES, tile_of
 from jvo.tracking.numerics import Flag, Scalar, keep, solve_positive
 from jvo.tracking.projection import Pixels
@@ -27,6 +27,7 @@ _FLOOR = 0.01  # A share of the pose's own covariance, which keeps the result po
 
 
 _SHARED_NOISE, _SHARED_SWEEP = 0.15, 0.03  # Like the inflation, these are calibrated on rendered rooms.
+_SCALE_DRIFT = 0.02  # As a share of a single camera's translation. It is calibrated alike.
 
 
 class Influence(NamedTuple):
@@ -72,6 +73,16 @@ def shared_error(excess_noise: Scalar, swept: Scalar) -> Scalar:
     It grows with the noise beyond a clean image's (blur) and with the correction for timing, both in radians.
     """
     return (_SHARED_NOISE * excess_noise) ** 2 + (_SHARED_SWEEP * swept) ** 2
+
+
+def monocular_error(T_previous_camera: Pose, typical_inverse_depth: Scalar, bend: Scalar) -> Covariance:
+    """What a single camera's map gets wrong for all measurements alike: its scale, and the lens.
+
+    A learned bend may be another error in disguise, so all of it counts.
+    """
+    step, unknown = to_step(T_previous_camera), unknown_motion(typical_inverse_depth)
+    along = _SCALE_DRIFT * step.at[3:].set(0)
+    return jnp.outer(along, along) + bend**2 * (step**2 / jnp.diag(unknown)).sum() * unknown
 
 
 def unknown_motion(typical_inverse_depth: Scalar) -> Covariance:

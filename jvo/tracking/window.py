@@ -139,7 +139,7 @@ def adjust_window(intrinsics: Intrinsics, window: Window) -> Window:
     points_anchor = apply(T_anchor_window, window.points)
     sound = window.seen.any(0) & in_front(points_anchor)
     landmarks = jnp.where(sound, project(jnp.array([1.0, 1, 0, 0]), points_anchor), 0)
-    sweep, _ = window.sweeps(window.spins.T[..., None])
+    sweep, _ = window.timing.sweeps(window.spins.T[..., None])
     shown = lift(intrinsics, window.observations[:2], window.observations[2])
     problem = bundle.Problem(
         intrinsics=intrinsics,
@@ -153,11 +153,11 @@ def adjust_window(intrinsics: Intrinsics, window: Window) -> Window:
     start = bundle.Solution(window.T_window_keyframe, landmarks)
     if window.bend is not None:
         # Two views can explain a wrong lens by another motion.
-        problem = problem._replace(shared=lens.unknown_change(intrinsics, window.bend, shown, count > 2))
-        start = start._replace(shared=jnp.zeros(1))
+        problem = problem._replace(shared=lens.as_unknown(intrinsics, window.bend, shown, count > 2))
+        start = start._replace(shared=window.bend[None])
     solution, variance, squared_sigmas = bundle.adjust(problem, start, iterations=_ITERATIONS)
-    if window.bend is not None and solution.shared is not None:
-        window = window._replace(bend=(window.bend + solution.shared[0]).clip(-lens.LARGEST, lens.LARGEST))
+    if solution.shared is not None:
+        window = window._replace(bend=solution.shared[0].clip(-lens.LARGEST, lens.LARGEST))
     seen = window.seen & sound & (squared_sigmas < _OUTLIER)
     inverse_depths = solution.landmarks[2]
     measured = seen[window.newest] & (variance < (inverse_depths / 2) ** 2)

@@ -54,15 +54,16 @@ def test_it_finds_the_true_poses_and_landmarks(with_depth):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
-def test_a_shared_unknown_takes_up_a_bent_lens():
+@pytest.mark.parametrize(("negligible", "expected"), [(0.005, 0.01), (0.02, 0)])
+def test_a_shared_unknown_takes_up_a_bent_lens_unless_that_is_negligible(negligible, expected):
     problem, truth, start = scene(with_depth=False)
     outwards = problem.observations - np.array([160, 120, 0])[:, None, None]
     slopes = outwards * (outwards[:2] ** 2).sum(0) / 200**2 * np.array([1, 1, 0])[:, None, None]
-    shared = bundle.Shared(slopes[:, None], expected=np.zeros(1), information=np.full(1, 1e-6))
+    shared = bundle.Shared(slopes[:, None], np.zeros(1), np.full(1, 1e-6), np.full(1, negligible))
     bent = problem._replace(observations=problem.observations - 0.01 * slopes, shared=shared)
     found = adjust(bent, start._replace(shared=np.zeros(1))).solution
-    np.testing.assert_allclose(found.shared, 0.01, atol=1e-6)
-    np.testing.assert_allclose(found.T_window_keyframe, truth.T_window_keyframe, atol=1e-5)
+    np.testing.assert_allclose(found.shared, expected, atol=1e-6)
+    assert np.allclose(found.T_window_keyframe, truth.T_window_keyframe, atol=1e-5) == bool(expected)
 
 
 def test_a_wild_observation_is_exposed_and_hardly_felt():

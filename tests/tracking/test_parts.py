@@ -14,9 +14,9 @@ from jvo.geometry.rigid import from_step
 from jvo.geometry.rigid import invert as invert_jax
 from jvo.recordings.rendered import make_room
 from jvo.recordings.rendered.sensor import sense
-from jvo.tracking import matching, projection, refine_motion
+from jvo.tracking import compiled, matching, projection, refine_motion
 from jvo.tracking.pyramid import Pyramid
-from jvo.tracking.shutter import Sweep
+from jvo.tracking.shutter import Sweep, Timing
 
 INTRINSICS = np.float32(CAMERA.intrinsics)
 
@@ -68,6 +68,22 @@ def test_redoing_a_sweep_undoes_undoing_it(turns):
     points = projection.lift(INTRINSICS, pixels, np.ones(3, np.float32))
     back = sweep.redo(INTRINSICS, sweep.undo(INTRINSICS, points))
     np.testing.assert_allclose(projection.project(INTRINSICS, back)[:2], pixels, atol=0.2)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_delays_are_reversed_when_the_fitted_spins_run_against_the_turning(sign):
+    timing, turned = (
+        Timing.unknown()._replace(delays=jnp.array([0.8, -0.3])),
+        jnp.array([[0.0], [0.02], [0.0]]),
+    )
+    timing, is_reversed = timing.checked(sign * turned, turned)
+    assert is_reversed == (sign < 0)
+    np.testing.assert_allclose(timing.delays, sign * np.array([0.8, -0.3]))
+
+
+def test_an_unknown_compiler_option_is_left_out(monkeypatch):
+    monkeypatch.setattr(compiled, "CPU_OPTIONS", {"xla_no_such_option": True})
+    assert compiled.compile_plainly(jnp.square, 3.0)(3.0) == 9
 
 
 ROBOT_CAMERA = Camera.from_fov(70, width=80, height=48)

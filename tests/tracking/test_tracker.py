@@ -25,7 +25,7 @@ from experiments.tracking_scenes import (
 )
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
-from jvo.geometry.host import invert, rotation_angle
+from jvo.geometry.host import accumulate, invert, rotation_angle
 from jvo.recordings import open_recording
 from jvo.tracking import Input, Status, Tracker, init, inputs, make_rig, step
 
@@ -91,10 +91,7 @@ def test_blur_is_survived():
     np.testing.assert_array_less(errors(scene.truth(), run(scene, "rgbd"), "rgbd"), (0.01, 0.3))
 
 
-@pytest.mark.parametrize(
-    "mode",
-    [pytest.param("mono", marks=pytest.mark.xfail(reason="trusts a step that is 1.1 degrees off")), "stereo"],
-)
+@pytest.mark.parametrize("mode", ["mono", "stereo"])
 def test_bare_walls_are_not_reported_as_tracked(mode):
     scene = dataclasses.replace(SCENES["no texture"], frames=30)
     estimates, truth = run(scene, mode), scene.truth()
@@ -183,6 +180,37 @@ def test_a_guess_of_the_motion_carries_a_step_that_the_search_cannot_find():
     assert distances(found.T_world_camera, motion) < 0.005
 
 
+def test_a_single_camera_learns_the_distortion_that_its_calibration_left_out():
+    lens = dataclasses.replace(CAMERA, model="radtan", distortion=(-0.04, 0, 0, 0))
+    scene = Scene(frames=60)
+    estimates = track(scene.record("mono", 0, lens), "mono")
+    np.testing.assert_array_less(errors(scene.truth()[30:], estimates[30:], "mono"), (0.003, 0.2))
+
+
+def test_guesses_carry_a_single_camera_through_turns_and_blackness_in_their_own_unit():
+    steps = [
+        pose(z=0.2),
+        pose(x=0.1),
+        *[pose(yaw=30)] * 3,
+        pose(x=0.15),
+        pose(z=0.2, yaw=10),
+        pose(x=-0.2),
+        pose(z=-0.1),
+        pose(x=0.1),
+    ]
+    truth = accumulate(np.array(steps))
+    frames = list(Scene(path=truth.__getitem__, frames=len(truth), black=range(7, 9)).record("mono", 0))
+    for frame, step_metres in zip(frames[1:], steps, strict=True):
+        frame["T_previous_camera"] = guess = step_metres @ pose(x=0.003, yaw=0.5)
+        guess[:3, 3] *= 100
+    estimates = track(frames, "mono", adopt_scale=True)
+    assert [estimate.frame for estimate in estimates if estimate.status == Status.LOST] == [7, 8]
+    poses = poses_of(estimates)
+    poses[:, :3, 3] /= 100
+    assert distances(poses, truth).max() < 0.03
+    assert angles_deg(poses, truth).max() < 1  # The guesses alone end 5 degrees off.
+
+
 def test_large_colour_frames_are_shrunk():
     scene, size = Scene(frames=8), (1280, 960)
     camera = CAMERA.resized(width=size[0], height=size[1])
@@ -217,6 +245,7 @@ def test_nothing_piles_up_on_the_host():
     ("arguments", "message"),
     [
         ({"image": np.zeros((240, 320), np.uint8)}, "needs 'depth'"),
+        ({"image": None, "T_previous_camera": np.diag([1, -1, 1, 1])}, "rigid"),
         ({"image": np.zeros((240, 320)), "depth": np.ones((240, 320))}, "uint8"),
         ({"image": np.zeros((240, 320), np.uint8), "depth": np.ones((240, 320), np.uint16)}, "metres"),
         ({"image": np.zeros((120, 160, 3), np.uint8), "depth": np.ones((240, 320))}, r"\(120, 160\)"),
