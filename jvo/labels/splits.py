@@ -96,11 +96,11 @@ def open_parts(
             whole = _from_tracker(entry, gap, 1 + max([METRES, *(part.unit for part in parts)]))
         else:
             whole = _from_truth(entry, gap, needs_labels, wants_colour(entry.path))
-        for text in whole.recording.notes:
-            note(f"{whole.recording.path}: {text}")
         cut = _cut(_rescaled(whole, unscaled_step), 0.0 if entry.split else held_out, gap)
         parts += [own for part in cut for own in part.parted(part.units)]
     _check_apart(parts, allows_repeats)
+    for text in dict.fromkeys(f"{own.path}: {text}" for own, *_ in parts for text in own.notes):
+        note(text)
     return parts
 
 
