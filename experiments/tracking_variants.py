@@ -65,8 +65,11 @@ def report(name: str, recording: Recording, mode: str, order: slice) -> None:
     began = time.perf_counter()
     estimates = track(frames, mode, recording.camera, baseline=recording.baseline)
     halfway = time.perf_counter()
-    run_peer(recording, frames, mode)
-    ratio = (time.perf_counter() - halfway) / (halfway - began)
+    try:
+        run_peer(recording, frames, mode)
+        ratio = (time.perf_counter() - halfway) / (halfway - began)
+    except cv2.error:  # OpenCV 5.1's odometry fails an assertion on some clips.
+        ratio = np.nan
     scored = list(itertools.compress(estimates, covered))
     position, angle = errors(truth[covered], scored, mode)
     print(
