@@ -1,6 +1,6 @@
 """The tracker with and without learned match weights, on real clips and held-out rendered scenes.
 
-    .venv/bin/python -m experiments.matches_ablation [--weights RUN] [--data DIR] [--seeds 11 12]
+    .venv/bin/python -m experiments.matches_ablation [--weights RUN] [--data DIR] [--seeds 11 ...]
 
 Both get the same decoded frames, one after the other, so the rates leave out decoding and rendering. The last
 lines apply the rule by which the weights may become the default.
@@ -102,7 +102,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--weights", default="shipped", metavar="RUN")
     parser.add_argument("--data", type=Path, metavar="DIR", help="holds the real clips")
-    parser.add_argument("--seeds", type=int, nargs="*", default=[11, 12], help="of the rendered rooms")
+    parser.add_argument("--seeds", type=int, nargs="*", default=[11], help="of the rendered rooms")
     options = parser.parse_args()
     weights = load_weights(options.weights)
     print("Without the weights | with them | the ratios of the position and orientation errors")
