@@ -2,7 +2,7 @@
 
     python experiments/keypoints_study.py [--out runs/keypoints] [--only garments|scenes|coco] [--coco DIR]
 
-It takes about ten minutes on two cores. Finished runs are kept, so it resumes.
+It takes about a quarter of an hour on two cores. Finished runs are kept, so it resumes.
 """
 
 import argparse
@@ -21,7 +21,6 @@ from jvo.tasks.keypoints.views import make_view
 from jvo.training import Results, train
 
 SHOWN = ("normalised_error", "ap", "ap50", "ar", "mean_iou")
-SCENES = "task.garments={canvas: 128, scale: [0.25, 0.5]}"
 FINE_TUNING = ("train.steps=100", "train.optimizer.learning_rate=3e-4", "seed=1")
 
 
@@ -63,11 +62,17 @@ def garments(out: Path) -> None:
 
 def scenes(out: Path) -> None:
     show_with_baselines("detector", trained(detector := out / "scenes-detector", "scenes-detector"))
-    trained(out / "garments", "garments")
-    # Both the whole image at 128 pixels and a crop at 64 show a garment about as large as in training.
-    for name, key in (("whole image", "sizes=[128]"), ("detect, then locate", f"detector={detector}")):
-        run = load_run(out / "garments", [SCENES, f"task.predict.{key}"])
-        show_with_baselines(name, run.task.evaluate(run, "val"))
+    show_with_baselines("whole image", trained(out / "scenes", "scenes"))
+    found = f"detector: {detector}"
+    for name, keys in {
+        "whole image at 128 pixels": "sizes: [128]",
+        "whole image at three sizes": "sizes: [64, 96, 128]",
+        "whole image, limb decoder": "decoder: limbs",
+        "detect, then locate": found,
+        "the same with the best box always": f"{found}, min_box_score: 0",
+    }.items():
+        run = load_run(out / "scenes", [f"task.predict={{{keys}}}"])
+        show(name, run.task.evaluate(run, "val").metrics)
 
 
 def coco(out: Path, root: Path) -> None:
