@@ -102,7 +102,7 @@ class KeypointsConfig:
     images: Path | None = None
     skeleton: Path | None = None
     garments: GarmentsConfig = GarmentsConfig()  # What is drawn when there is no `root`.
-    cache_mib: Index = 1024
+    cache_megabytes: Index = 1024
     size: _Side = 368
     box_margin: Annotated[float, Interval(ge=0, le=2)] = 0.2
     augment: AugmentConfig = AugmentConfig()

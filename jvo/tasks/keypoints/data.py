@@ -27,7 +27,7 @@ class KeypointData:
 
     def __init__(self, config: KeypointsConfig) -> None:
         self._config = config
-        self._cache = BoundedCache(config.cache_mib * 2**20)
+        self._cache = BoundedCache(config.cache_megabytes * 2**20)
 
     @functools.cached_property
     def splits(self) -> Mapping[str, Labels]:

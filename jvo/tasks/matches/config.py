@@ -25,4 +25,4 @@ class MatchesConfig:
     width: Annotated[int, Interval(ge=1, le=256)] = 32
     iterations: Annotated[int, Interval(ge=1, le=20)] = 3
     window_clip: Positive = 3.0  # The largest norm of one window's gradient.
-    cache_mib: Index = 1024
+    cache_megabytes: Index = 1024

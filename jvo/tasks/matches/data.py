@@ -39,7 +39,7 @@ class Windows:
 
     def __init__(self, config: MatchesConfig) -> None:
         self._config = config
-        self._cache = BoundedCache(config.cache_mib * 2**20)
+        self._cache = BoundedCache(config.cache_megabytes * 2**20)
 
     def sizes(self) -> dict[str, int]:
         return {"train": self._config.train_windows, "val": self._config.val_windows}

@@ -52,7 +52,7 @@ def make_task(config: MatchesConfig) -> Task:
         dataset=windows.dataset,
         evaluate=_evaluate,
         predict_files=_predict_files,
-        free_keys=("cache_mib",),
+        free_keys=("cache_megabytes",),
         config={"name": "matches", **to_plain(config)},
     )
 

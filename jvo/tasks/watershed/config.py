@@ -177,7 +177,7 @@ class WatershedConfig:
     val_share: Annotated[float, Interval(gt=0, lt=1)] = 0.1
     scores: ScoresConfig = ScoresConfig()  # What is drawn when there is no `root`.
     colour: bool = False
-    cache_mib: Index = 1024
+    cache_megabytes: Index = 1024
     levels: Annotated[int, Interval(ge=2, le=256)] = 20
     view: ViewConfig = ViewConfig()
     rare: RareConfig = RareConfig()

@@ -24,7 +24,7 @@ class WatershedData:
 
     def __init__(self, config: WatershedConfig) -> None:
         self.config = config
-        self._cache = BoundedCache(config.cache_mib * 2**20)
+        self._cache = BoundedCache(config.cache_megabytes * 2**20)
         self._patches: dict[tuple[int, int], Scene] = {}
         self._needs_masks = any(assign.shape == "mask" for assign in config.assigns.by_term.values())
 

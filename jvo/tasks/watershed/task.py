@@ -32,7 +32,7 @@ def make_task(config: WatershedConfig) -> Task:
         evaluate=evaluator.evaluate,
         predict_files=functools.partial(predict_files, config),
         load_pretrained=functools.partial(load_pretrained, config.model),
-        free_keys=("cache_mib", "predict.overlays"),
+        free_keys=("cache_megabytes", "predict.overlays"),
         illustrate=evaluator.illustrate,
         phase_options=("help",) if config.model.help else (),
         own_state=("classes",),

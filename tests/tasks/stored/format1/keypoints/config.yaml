@@ -61,7 +61,7 @@ task:
     - 0.6
     - 1.0
     seed: 0
-  cache_mib: 1024
+  cache_megabytes: 1024
   size: 32
   box_margin: 0.2
   augment:

@@ -62,4 +62,4 @@ task:
   width: 2
   iterations: 1
   window_clip: 1.0
-  cache_mib: 1024
+  cache_megabytes: 1024

@@ -75,7 +75,7 @@ task:
     side: 32
     seed: 0
   colour: false
-  cache_mib: 1024
+  cache_megabytes: 1024
   levels: 8
   view:
     scales:
