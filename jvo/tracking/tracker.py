@@ -195,9 +195,12 @@ class Tracker:
     def _retire_landmarks(self, old: _Map | None, new: _Map | None, scale: Scale) -> None:
         if old is None or self._on_landmarks is None:
             return
-        # A slot still holds the same landmark if some keyframe saw it both before and now.
-        stays = False if new is None else (old.seen & new.seen & (old.frames == new.frames)[:, None]).any(0)
-        points = old.points_world[old.reliable & np.logical_not(stays)]
+        retired = old.reliable.copy()
+        if new is not None:
+            # A slot still holds the same landmark if some keyframe saw it both before and now.
+            stays = (old.seen & new.seen & (old.frames == new.frames)[:, None]).any(0)
+            retired &= ~stays | (new.seen.sum(0) < 2)  # One view cannot improve it, and would lose it.
+        points = old.points_world[retired]
         self._on_landmarks(self._settled_path.place(points, scale) if self._adopts_scale else points)
 
     def _place_starting_frames(self, reference: int) -> None:

@@ -227,6 +227,13 @@ def test_large_colour_frames_are_shrunk():
     np.testing.assert_allclose(made.depth[::2, ::2], frame["depth"], rtol=1e-6)
 
 
+def test_the_map_keeps_what_has_left_the_window():
+    scene, batches = Scene(path=lambda time: pose(yaw=6 * time), frames=60), []
+    run(scene, "rgbd", on_landmarks=batches.append)
+    x, _, z = np.concatenate(batches).T
+    assert np.histogram(np.arctan2(x, z), 12, (-np.pi, np.pi))[0].min() > 40  # In every direction.
+
+
 def test_nothing_piles_up_on_the_host():
     frames = list(Scene(path=lambda time: pose(yaw=6 * time), frames=60).record("stereo", 0))
     tracker, sizes = Tracker(CAMERA, "stereo", baseline=0.12), []
