@@ -44,7 +44,10 @@ def make_task(config: KeypointsConfig) -> Task:
         evaluate=functools.partial(evaluate, data),
         predict_files=predict_files,
         load_pretrained=functools.partial(_load_pretrained, config.model),
-        free_keys=("cache_megabytes", *(f"predict.{key}" for key in ("category", "images", "overlays", "mirror"))),
+        free_keys=(
+            "cache_megabytes",
+            *(f"predict.{key}" for key in ("category", "images", "overlays", "mirror")),
+        ),
         serving=functools.partial(serving, config),
         config={"name": "keypoints", **to_plain(config)},
     )
