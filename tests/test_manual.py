@@ -23,7 +23,8 @@ def test_links_lead_to_files(page):
 
 
 @pytest.mark.parametrize(
-    ("config", "pages"), [(TrainConfig(), ["training"]), (PairsConfig(), ["pairs", "pointgoal"])]
+    ("config", "pages"),
+    [(TrainConfig(), ["training"]), (PairsConfig(), ["pairs", "pointgoal", "learning-and-geometry"])],
 )
 def test_every_key_is_described(config, pages):
     text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages)
