@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from jvo.errors import JvoError
 from jvo.files import make_output_folder, write_atomically
+from jvo.training.optimizer import is_under
 from jvo.training.run_folder import unused_path
 from jvo.tree import leaves_by_path
 
@@ -27,9 +28,9 @@ class DivergedError(JvoError):
 class Watch:
     """Follows the steps of one phase. With no `paths` of parameters, it does not mind their gradients."""
 
-    def __init__(self, paths: Sequence[str]) -> None:
+    def __init__(self, paths: Sequence[str], resting: Sequence[str] = ()) -> None:
         self._losses: collections.deque[float] = collections.deque(maxlen=_WINDOW_STEPS)
-        self._paths, self._idle = paths, np.ones(len(paths), bool)
+        self._paths, self._idle = paths, np.array([not is_under(path, resting) for path in paths], bool)
 
     def warnings(self, loss: float, gradient_norms: Float[np.ndarray, " parameters"]) -> Iterator[str]:
         if len(self._losses) >= _SETTLING_STEPS:

@@ -101,8 +101,9 @@ class Loop:
         )
         running: collections.deque[_Running] = collections.deque()
         first_step = self.progress.step + 1
-        # In phases, a part of the model may well rest.
-        self._watch = Watch([] if self.phases else list(trainable(self.state.params, self.recipe.frozen)))
+        # In phases, any part of the model may well rest.
+        paths = [] if self.phases else list(trainable(self.state.params, self.recipe.frozen))
+        self._watch = Watch(paths, self.recipe.task.resting)
         while not (self._stop_signal or is_finished(self.progress, config, self.plan)):
             step = self.progress.step + len(running) + 1
             start = time.perf_counter()

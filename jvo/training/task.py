@@ -145,3 +145,4 @@ class Task(NamedTuple):
     store_tfds: Callable[["TfdsConfig"], str] | None = None
     # Keys of the model state that describe the training data. `train.init_from` leaves them to `init`.
     own_state: tuple[str, ...] = ()
+    resting: tuple[str, ...] = ()  # Patterns of parameters that some data gives no gradient, and no warning.

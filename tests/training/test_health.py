@@ -26,6 +26,7 @@ def test_a_spike_is_told_from_noise_at_any_level(level):
 def test_a_parameter_that_never_gets_a_gradient_is_named_once():
     ((step, text),) = warnings(Watch(["used", "unused"]), [1.0] * 300, norms=(1, 0))
     assert step == 19 and "no gradient has reached unused in 20 steps" in text
+    assert not warnings(Watch(["used", "spare/bias"], resting=["spare"]), [1.0] * 30, norms=(1, 0))
     late = Watch(["a", "b"])
     assert not warnings(late, [1.0] * 3, norms=(1, 0)) + warnings(late, [1.0] * 30)
 

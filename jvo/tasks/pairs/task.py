@@ -55,6 +55,7 @@ def make_task(config: PairsConfig) -> Task:
         load_pretrained=functools.partial(_load_pretrained, config),
         import_weights=functools.partial(import_weights, config),
         frozen=("regressor/*_embedding",),
+        resting=("matcher/depth_head",),  # It guesses depth only where none is measured.
         free_keys=("cache_megabytes", "metrics_per_action", "navigation_episodes", "refine", "depth_offset"),
         own_state=(UNSCALED,),
         store_tfds=data.store_tfds,
