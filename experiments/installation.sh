@@ -17,7 +17,7 @@ if [ "$source" = wheel ]; then
     pip wheel --quiet --no-deps --wheel-dir wheels "git+file://$checkout"
     named="jvo[%s] @ file://$(echo "$work"/wheels/*.whl)"
 else
-    named="jvo[%s] @ git+file://$checkout"
+    named="jvo[%s] @ git+file://localhost$checkout"  # Older pips want a host here.
 fi
 pip install --quiet "${named/\[%s\]/}"
 pip check
