@@ -72,6 +72,11 @@ def as_numpy(dataset: Iterable[Example]) -> Generator[Example]:
         raise
 
 
+def first_batch(dataset: Iterable[Example]) -> Example:
+    with contextlib.closing(as_numpy(dataset)) as batches:
+        return next(batches)
+
+
 @functools.cache
 def import_tensorflow() -> ModuleType:
     # At the level that JAX sets on import, TensorFlow reports a missing GPU as an error.

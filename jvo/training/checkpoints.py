@@ -100,8 +100,9 @@ def load_progress(run: Path, step: int) -> Progress:
 
 def load_weights(run: Path, step: int) -> tuple[Params, ModelState]:
     record = load_record(run, step)
+    arrays = _load_arrays(run, step, "weights", record)
     with _reading(run, step):
-        weights = jax.tree.map(_load_arrays(run, step, "weights", record).__getitem__, record["nesting"])
+        weights = jax.tree.map(arrays.__getitem__, record["nesting"])
         return weights["params"], weights["model_state"]
 
 

@@ -1,6 +1,5 @@
 """Ways to time and debug a run of any task. Each is a key of `train`."""
 
-import contextlib
 import itertools
 import statistics
 import time
@@ -14,7 +13,7 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from jvo.data.cursor import Cursor
-from jvo.data.pipeline import as_numpy
+from jvo.data.pipeline import first_batch
 from jvo.errors import UserError
 from jvo.training.config import TrainConfig
 from jvo.training.devices import replicate
@@ -29,8 +28,7 @@ def with_modes(task: Task, config: TrainConfig) -> Task:
     splits, dataset = task.splits, task.dataset
 
     def random_batches(split: str, cursor: Cursor) -> Iterator[Batch]:
-        with contextlib.closing(as_numpy(dataset(split, cursor))) as batches:
-            first, rng = next(batches), np.random.default_rng(cursor.seed)
+        first, rng = first_batch(dataset(split, cursor)), np.random.default_rng(cursor.seed)
         yield from itertools.repeat(jax.tree.map(lambda values: _randomised(values, rng), first))
 
     if config.random_data:

@@ -1,11 +1,9 @@
 """A cheap look at a run between its evaluations. It ranks no checkpoint."""
 
-import contextlib
-
 from jax.experimental import multihost_utils
 
 from jvo.data.cursor import Cursor
-from jvo.data.pipeline import as_numpy
+from jvo.data.pipeline import first_batch
 from jvo.training.devices import is_leader
 from jvo.training.logs import SilentLogs
 from jvo.training.predictor import Predictor
@@ -24,7 +22,6 @@ def preview(predictor: Predictor, training_batch: Batch, logs: SilentLogs) -> No
         return
     if has_val:
         cursor = Cursor(predictor.config.seed, config.batch_size)
-        with contextlib.closing(as_numpy(task.dataset("val", cursor))) as batches:
-            shown["preview"] = next(batches)
+        shown["preview"] = first_batch(task.dataset("val", cursor))
     for split, batch in shown.items():
         logs.pictures(step, split, Results(pictures=task.illustrate(predictor, batch)))

@@ -1,6 +1,5 @@
 """A trained model as one pure function of named arrays, with its weights inside and a batch of any size."""
 
-import contextlib
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jvo.data.cursor import Cursor
-from jvo.data.pipeline import as_numpy
+from jvo.data.pipeline import first_batch
 from jvo.errors import UserError
 from jvo.training.predictor import Predictor
 from jvo.training.task import Input, Serving
@@ -69,8 +68,7 @@ def _from_data(predictor: Predictor) -> Serving:
     """For a task that does not describe its inputs: those of a batch of its data."""
     task = predictor.task
     split = "val" if "val" in task.splits() else "train"
-    with contextlib.closing(as_numpy(task.dataset(split, Cursor(predictor.config.seed, 1)))) as batches:
-        sample = next(batches)
+    sample = first_batch(task.dataset(split, Cursor(predictor.config.seed, 1)))
     leaves = _named(sample, "input")
     return Serving(
         {name: Input(x.shape[1:], jax.dtypes.canonicalize_dtype(x.dtype)) for name, x in leaves.items()},

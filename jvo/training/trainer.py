@@ -131,15 +131,16 @@ def _start(task: Task, config: RunConfig, plan: Plan, step: int) -> tuple[Recipe
         # It runs once, and at its usual level LLVM spends seconds on the random draw of each kernel.
         compiler_options={"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None,
     )
-    weights = weights_shapes = init.eval_shape(key, batch)
+    weights = init.eval_shape(key, batch)
     recipe = _make_recipe(task, config, plan, list(leaves_by_path(weights["params"])))
     if staged := phases.make_phases(config.train.phases):  # A misspelt term must not wait for its phase.
         phases.check_names(staged, term_names(task, batch=batch, **weights), task.phase_options)
     if step:
         weights = checkpoints.load_like(config.out, step, "weights", weights)
     elif source := config.train.init_from:
+        own = [name for name in task.own_state if name in weights["model_state"]]
         weights = _weights_from(source, task, weights)
-        if own := [name for name in task.own_state if name in weights_shapes["model_state"]]:
+        if own:
             fresh = init(key, batch)["model_state"]
             weights["model_state"] |= {name: fresh[name] for name in own}
     else:
