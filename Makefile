@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
 
-.PHONY: install peers quickstart test lint lock reference
+.PHONY: install peers quickstart test test-fast test-newest lint lock reference
 
 install: $(INSTALLED)
 
@@ -34,6 +34,13 @@ $(PEERS): | $(INSTALLED)
 
 test: lint peers
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test-fast: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+# What the lock file hides: the wheel on the newest Python, with the newest dependencies.
+test-newest: install
+	$(BIN)/python -m experiments.installation newest --sources wheel --fast-tests
 
 # Run this after adding a public name, a flag or a config key.
 reference: install

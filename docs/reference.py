@@ -18,7 +18,8 @@ from annotated_types import Ge, Gt, Interval, MultipleOf, Predicate
 
 import jvo
 from jvo import cli
-from jvo.config import to_plain
+from jvo.config.schema import to_plain
+from jvo.slam import SlamConfig
 from jvo.tasks.loading import built_in_configs
 from jvo.training import RunConfig
 
@@ -26,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 REFERENCE, SURFACE = ROOT / "docs/config.md", ROOT / "tests/public_surface.txt"
 _PAGES = {
     "": "training.md",
+    "track": "tracking.md",
     "pairs": "pairs.md",
     "sequences": "sequences.md",
     "prediction": "prediction.md",
@@ -33,10 +35,13 @@ _PAGES = {
     "watershed": "watershed.md",
     "matches": "learned-matches.md",
 }
+_TITLES = {"": "All tasks", "track": "`jvo track`"}
 # Members that jvo's packages use among themselves. Nor is any member of a config pinned, besides its keys.
 _INTERNAL = {
     "Callback.follows",
+    "Predictor.map_batches",
     "Predictor.mean_terms",
+    "Predictor.prepare",
     "Recording.require_camera",
     "Results.stills",
     "Trajectory.noting",
@@ -59,10 +64,10 @@ key means is on the page that its section names. `key[]` stands for an entry of 
 def config_reference() -> str:
     parts = [_INTRODUCTION]
     for task, cls in _configs().items():
-        title = f"`task.name: {task}`" if task else "All tasks"
+        title = _TITLES.get(task, f"`task.name: {task}`")
         rows = [
             f"| `{key}` | {values} | {default} |\n"
-            for key, values, default in _keys(cls, "task." * bool(task))
+            for key, values, default in _keys(cls, "task." * (task not in _TITLES))
         ]
         classes = [f"`{section.__name__}`" + f" for `{key}`" * bool(key) for key, section in _classes(cls)]
         parts += [f"\n## {title}\n\nSee [{_PAGES[task]}]({_PAGES[task]}). "]
@@ -109,7 +114,7 @@ def config_classes() -> set[type]:
 
 
 def _configs() -> dict[str, type]:
-    return {"": RunConfig, **built_in_configs()}
+    return {"": RunConfig, **built_in_configs(), "track": SlamConfig}
 
 
 def _keys(cls: type, prefix: str, defaults: Any = None) -> Iterator[tuple[str, str, str]]:

@@ -1,9 +1,10 @@
-"""Writes the live tracker's poses and covariances to a ROS 2 bag, as nav_msgs/Odometry. It needs no ROS.
+"""Writes live poses to a ROS 2 bag: nav_msgs/Odometry, and its correction on /tf. It needs no ROS.
 
     python -m experiments.ros_odometry RECORDING BAG_FOLDER      # With the rosbags extra.
 
 ROS has x forward, y left and z up, where a camera has x right, y down and z forward. The messages follow ROS:
-`camera_link` moves in `odom`, which is where it started. In a node, publish what `Odometer.message` returns.
+`camera_link` moves in `odom`, which is where it started. `odom` itself moves in `map`
+when a loop is closed. In a node, publish what `Odometer.message` and `correction_message` return.
 """
 
 import argparse
@@ -18,9 +19,10 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
 from jvo.recordings import open_recording
-from jvo.tracking import Estimate, Tracker
+from jvo.slam import Slam
+from jvo.tracking import Estimate
 
-STORE, KIND = get_typestore(Stores.ROS2_HUMBLE), "nav_msgs/msg/Odometry"
+STORE, KIND, TF = get_typestore(Stores.ROS2_HUMBLE), "nav_msgs/msg/Odometry", "tf2_msgs/msg/TFMessage"
 T_LINK_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
 _UNKNOWN = 1e6  # The variance of a speed that has not been measured.
 
@@ -48,21 +50,35 @@ class Odometer:
         orientation = _make("Quaternion", *Rotation.from_matrix(T_odom_link[:3, :3]).as_quat())
         pose = _make("Pose", _make("Point", *T_odom_link[:3, 3]), orientation)
         twist = _make("Twist", _make("Vector3", *speeds[:3]), _make("Vector3", *speeds[3:]))
-        time = STORE.types["builtin_interfaces/msg/Time"](*divmod(round(stamp_seconds * 1e9), 10**9))
         return STORE.types[KIND](
-            header=STORE.types["std_msgs/msg/Header"](time, "odom"),
+            header=_header(stamp_seconds, "odom"),
             child_frame_id="camera_link",
             pose=_make("PoseWithCovariance", pose, (to_fixed @ self._covariance @ to_fixed.T).ravel()),
             twist=_make("TwistWithCovariance", twist, speed_covariance.ravel()),
         )
 
 
+def correction_message(T_map_odometry: Float[np.ndarray, "4 4"], stamp_seconds: float) -> Any:
+    """From a `MapEstimate`'s `S_map_odometry`, which is rigid for a camera that measures depths."""
+    T = T_LINK_OPTICAL @ T_map_odometry @ T_LINK_OPTICAL.T
+    rotation = _make("Quaternion", *Rotation.from_matrix(T[:3, :3]).as_quat())
+    transform = _make("Transform", _make("Vector3", *T[:3, 3]), rotation)
+    return STORE.types[TF]([_make("TransformStamped", _header(stamp_seconds, "map"), "odom", transform)])
+
+
 def write_bag(folder: Path, messages: Iterable[Any]) -> None:
     with Writer(folder, version=8) as bag:
-        topic = bag.add_connection("/odom", KIND, typestore=STORE)
+        topics: dict[str, Any] = {}
         for message in messages:
-            stamp = message.header.stamp
-            bag.write(topic, stamp.sec * 10**9 + stamp.nanosec, STORE.serialize_cdr(message, KIND))
+            if (kind := message.__msgtype__) not in topics:
+                topics[kind] = bag.add_connection("/tf" if kind == TF else "/odom", kind, typestore=STORE)
+            stamp = (message.transforms[0] if kind == TF else message).header.stamp
+            bag.write(topics[kind], stamp.sec * 10**9 + stamp.nanosec, STORE.serialize_cdr(message, kind))
+
+
+def _header(stamp_seconds: float, frame: str) -> Any:
+    time = STORE.types["builtin_interfaces/msg/Time"](*divmod(round(stamp_seconds * 1e9), 10**9))
+    return STORE.types["std_msgs/msg/Header"](time, frame)
 
 
 def _carried(
@@ -87,13 +103,18 @@ def main() -> None:
     if arguments.bag.exists() or not (recording.camera and (recording.has_depth or recording.baseline)):
         parser.error("give a calibrated recording with depth or a right camera, and a new folder")
     mode, baseline = ("rgbd", None) if recording.has_depth else ("stereo", recording.baseline)
-    tracker = Tracker(recording.camera, mode, baseline=baseline)
 
-    def message(frame: Any) -> Any:
+    def messages(slam: Slam, frame: Any) -> tuple[Any, Any]:
         second = {"depth": frame.depth} if mode == "rgbd" else {"right": frame.right}
-        return odometer.message(tracker.track(frame.image, **second), frame.stamp)
+        both = slam.track(frame.image, stamp=frame.stamp, **second)
+        return odometer.message(both.odometry, frame.stamp), correction_message(
+            both.S_map_odometry, frame.stamp
+        )
 
-    write_bag(arguments.bag, map(message, recording.frames()))
+    with Slam(recording.camera, mode, baseline=baseline) as slam:
+        write_bag(
+            arguments.bag, (message for frame in recording.frames() for message in messages(slam, frame))
+        )
 
 
 if __name__ == "__main__":

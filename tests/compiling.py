@@ -12,9 +12,9 @@ import pytest
 
 # Leave out tests that run the tracker at its usual size: its cache would hand later tests their slow code.
 UNOPTIMISED = (
-    "tests/experiments/test_prediction_peer.py",
+    "experiments/tests/test_prediction_baseline.py",
     *(f"tests/{folder}/" for folder in ("tasks", "training", "nn", "geometry", "data", "sweeps")),
-    *(f"tests/experiments/test_notebooks.py::test_{name}" for name in ("train", "own_task")),
+    *(f"experiments/tests/test_notebooks.py::test_{name}" for name in ("train", "own_task", "a_system")),
     *(f"tests/test_manual_commands.py::test_a_pages_commands_work[{x}" for x in ("prediction", "export")),
 )
 _VARIABLE = "JAX_DISABLE_MOST_OPTIMIZATIONS"

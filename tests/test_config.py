@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from jvo.config import build, to_plain
+from jvo.config.schema import build, to_plain
+from jvo.config.settings import override, read_settings
 from jvo.errors import UserError
-from jvo.plain_yaml import format_yaml
-from jvo.settings import override, read_settings
+from jvo.support.plain_yaml import format_yaml
 from jvo.tasks import load_experiment
 from jvo.training import RunConfig
 
@@ -43,7 +43,7 @@ def test_a_path_is_taken_as_typed(tmp_path, name):
     assert load(tmp_path, "", f"out={name}").out == Path.cwd() / name
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_as_windows_saves_it(tmp_path, encoding):
     text = "# é\r\n\r\ntrain:\r\n  steps: 1e3\r\n  optimizer: {learning_rate: 1e-4}\r\n"
     train = load(tmp_path, codecs.encode(text, encoding)).train
@@ -57,6 +57,11 @@ def test_a_file_as_windows_saves_it(tmp_path, encoding):
         ("train:\n  steps: many", "c.yaml:2: train.steps must be an integer or an amount of epochs"),
         ("train.steps: 0", "greater than or equal to 1"),
         ("train.batch_size: 2.5", "must be an integer, not 2.5"),
+        ("train.batch_size: 9999999999", "must be less than or equal to 1048576, not 9999999999"),
+        ("train.steps: [1]", "must be an integer or an amount of epochs"),
+        ("train.optimizer.learning_rate: fast", "must be a number, not 'fast'"),
+        ("train.optimizer.learning_rate: -1", "must be greater than 0, not -1"),
+        (b"seed: 1\nout: caf\xe9", "c.yaml:2: is not a text file in UTF-8 or UTF-16"),
         ("seed: true", "not a switch"),
         ("train: 5", "must be a section"),
         ("train.frozen: encoder", r"must be a list, as in \[a, b\]"),

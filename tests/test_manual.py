@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from jvo.config import to_plain
-from jvo.settings import flatten
+from jvo.config.schema import to_plain
+from jvo.config.settings import flatten
 from jvo.tasks.pairs import PairsConfig
 from jvo.training import TrainConfig
 
@@ -15,7 +15,9 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page",
+    [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "experiments/README.md"],
+    ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\(([\w./-]+)(?:#[\w-]*)?\)", page.read_text())
@@ -33,6 +35,7 @@ def test_every_key_is_described(config, pages):
     ] == []
 
 
+@pytest.mark.slow
 def test_the_example_task_trains(jvo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("line.py").write_text(

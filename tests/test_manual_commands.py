@@ -62,6 +62,7 @@ def stand_ins(tmp_path_factory):
     rows = "".join(" ".join(map(str, T[:3].ravel())) + "\n" for T in poses)
     texts |= dict.fromkeys(["00.txt", "ours.txt", "theirs.txt"], rows)
     texts |= dict.fromkeys(["camera.txt", "calib.txt"], " ".join(map(str, CAMERA.intrinsics)))
+    texts |= dict.fromkeys(["dataset/poses/00.txt", "results/ours/00.txt", "results/orb/00_stereo.txt"], rows)
     texts["sequences/00/times.txt"] = "".join(f"{frame / 10}\n" for frame in range(40))
     for name, text in texts.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -11,4 +11,9 @@ train:
   evaluate_every: 1 epoch
   checkpoint_every: 1 epoch
   monitor: normalised_error
-  optimizer: {learning_rate: 1e-4, weight_decay: 1e-4, decoupled_decay: false, milestones: [30 epochs, 50 epochs]}
+  optimizer:
+    framework: tensorflow  # Whose Adam is MXNet's.
+    learning_rate: 1e-4
+    weight_decay: 1e-4
+    decoupled_decay: false
+    milestones: [30 epochs, 50 epochs]

@@ -1,6 +1,6 @@
 # The tree of Pertsch et al. (NeurIPS 2020) at full size, in a maze of 3x3 rooms. It needs a GPU.
 #   jvo --config configs/prediction/9-rooms.yaml
-# Add task.root=DIR to train on a data set on disk.
+# Add task.root=DATA/nav_9rooms for the authors' data, and task.model.cloning=true for their baseline.
 out: runs/9-rooms
 task:
   name: prediction
@@ -15,10 +15,12 @@ task:
     lstm_width: 512
     lstm_layers: 3
     output: logistic_mixture
+    init: original
 train:
   steps: 400 epochs  # The original's 200, of two passes each.
   batch_size: 16
   log_every: 10
+  preview_every: 0.5 epochs
   evaluate_every: 2 epochs
   checkpoint_every: 2 epochs
   optimizer: {name: radam, learning_rate: 2e-4}

@@ -5,7 +5,7 @@
 task:
   name: watershed
   root: data/DeepScores_2017
-  model: {pretrained: timm/resnet101.a1_in1k}
+  model: {pretrained: timm/resnet101.a1_in1k, init: original, norm_decay: 0.997}
 train:
   phases:
     - {steps: 20000, terms: {energy: 1}}
@@ -23,9 +23,10 @@ train:
   monitor_mode: max
   optimizer:
     name: rmsprop
+    framework: tensorflow
     learning_rate: 1e-4
     betas: [0.9, 0.995]
-    eps: 1e-5
+    eps: 1e-5  # The root of TensorFlow's epsilon.
     weight_decay: 5e-7
     decoupled_decay: false
     no_decay: ["*/bias"]

@@ -42,7 +42,7 @@ def main(command: list[str] | None = None) -> None:
         parser.error(f"nothing is named {min(unknown)}. Choose from {', '.join(table)}.")
     if (options := defaults._replace(**arguments)).rounds < 1:
         parser.error("--rounds must be 1 or more.")
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The peers need the GPU too.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The baselines need the GPU too.
     if table is ROWS:
         print_comparisons([ROWS[name] for name in names], options)
     else:

@@ -1,4 +1,4 @@
-"""Times jvo against a peer. They alternate, and each has its own process and so its own peak memory."""
+"""Times jvo against a baseline. They alternate, and each has its own process and so its own peak memory."""
 
 import contextlib
 import multiprocessing
@@ -47,9 +47,9 @@ Contender = Callable[[Options], Work]  # It must pickle: a module's function, or
 class Row(NamedTuple):
     title: str
     unit: str  # What `Work.items` counts.
-    target: float | None  # The least ratio of jvo's rate to the best peer's.
+    target: float | None  # The least ratio of jvo's rate to the best baseline's.
     ours: Contender
-    peers: Mapping[str, Contender]
+    baselines: Mapping[str, Contender]
     prepare: Callable[[Options], object] | None = None  # Writes what the contenders read.
 
 
@@ -70,22 +70,22 @@ class Measured(NamedTuple):
 
 class Comparison(NamedTuple):
     ours: Measured
-    peer: Measured  # The fastest.
-    slower_peers: list[Measured]
+    baseline: Measured  # The fastest.
+    slower_baselines: list[Measured]
 
     @property
     def ratios(self) -> list[float]:
-        return [ours / theirs for ours, theirs in zip(self.ours.rates, self.peer.rates, strict=True)]
+        return [ours / theirs for ours, theirs in zip(self.ours.rates, self.baseline.rates, strict=True)]
 
 
 def compare(row: Row, options: Options) -> Comparison:
     if row.prepare:
         with _started("preparation", _Preparation(row.prepare), options):
             pass
-    contenders = {"jvo": row.ours, **row.peers}
+    contenders = {"jvo": row.ours, **row.baselines}
     groups = [contenders] if options.alternate else [dict([entry]) for entry in contenders.items()]
-    ours, *peers = (measured for group in groups for measured in _in_turns(group, options))
-    best, *slower = sorted(peers, key=lambda peer: -peer.rate)
+    ours, *baselines = (measured for group in groups for measured in _in_turns(group, options))
+    best, *slower = sorted(baselines, key=lambda baseline: -baseline.rate)
     if ours.parameters and best.parameters and ours.parameters != best.parameters:
         raise RuntimeError(f"{row.title}: jvo has {ours.parameters} parameters, not {best.parameters}")
     return Comparison(ours, best, slower)
@@ -154,7 +154,7 @@ def _started(name: str, contender: Contender, options: Options) -> Iterator[_Pro
 
 
 def _serve(name: str, contender: Contender, options: Options, pipe: Connection) -> None:
-    keep_freed_memory()  # As `jvo train` and `jvo predict` do. The peers get it too.
+    keep_freed_memory()  # As `jvo train` and `jvo predict` do. The baselines get it too.
     work = contender(options)
     first = _timed(work)
     pipe.send(None)

@@ -32,7 +32,7 @@ def our_model(size: tuple[int, int], *keys: str) -> tuple[Any, Any, Any]:
     """The task, its run's config, and random weights."""
     import jax
 
-    from jvo.config import build
+    from jvo.config.schema import build
     from jvo.tasks import load_experiment
     from jvo.tasks.pairs import PairsConfig, network
 
@@ -50,7 +50,7 @@ def our_step(options: Options, size: tuple[int, int] = SIZE) -> Work:
     return training(*model, options, repeating(random_pairs(BATCH, *size)))._replace(items=BATCH)
 
 
-def peer_update(mode: Mode, options: Options, size: tuple[int, int]) -> tuple[Work, list[Any]]:
+def baseline_update(mode: Mode, options: Options, size: tuple[int, int]) -> tuple[Work, list[Any]]:
     """A call that takes the colour, depth, action and label; and a random batch of those."""
     import torch
 
@@ -68,8 +68,8 @@ def peer_update(mode: Mode, options: Options, size: tuple[int, int]) -> tuple[Wo
     ), batch
 
 
-def peer_step(mode: Mode, options: Options) -> Work:
-    work, batch = peer_update(mode, options, SMALL_SIZE if options.small else SIZE)
+def baseline_step(mode: Mode, options: Options) -> Work:
+    work, batch = baseline_update(mode, options, SMALL_SIZE if options.small else SIZE)
     return work._replace(call=functools.partial(work.call, *batch), items=BATCH)
 
 
@@ -88,22 +88,25 @@ def our_files(options: Options) -> Work:
     """With the cache off, since a real data set would not fit in it."""
     from experiments.benchmark.steps import training
     from jvo.data.cursor import Cursor
-    from jvo.training.devices import make_mesh
-    from jvo.training.worker import feed
+    from jvo.training.devices import make_mesh, shard
+    from jvo.training.worker import Feed
 
     keys = f"task.root={options.scratch}", "task.cache_megabytes=0", "task.augment={swap: 0.5, flip: 0.5}"
     task, config, weights = our_model(SIZE, *keys)
-    batches = _OPEN.enter_context(feed(task.dataset("train", Cursor(0, BATCH, 0, True)), make_mesh(), 600))
-    work = training(task, config, weights, options, functools.partial(batches, "input"), STEPS_FROM_FILES)
+    place = functools.partial(shard, mesh=make_mesh())
+    batches = _OPEN.enter_context(Feed(task.dataset("train", Cursor(0, BATCH, 0, True)), place, 600))
+    work = training(
+        task, config, weights, options, functools.partial(batches.next, "input"), STEPS_FROM_FILES
+    )
     return work._replace(items=STEPS_FROM_FILES * BATCH)
 
 
-def peer_files(mode: Mode, options: Options) -> Work:
+def baseline_files(mode: Mode, options: Options) -> Work:
     from torch.utils.data import DataLoader, RandomSampler
 
     from experiments.benchmark.pairs_torch import PairFiles
 
-    work, files = peer_update(mode, options, SIZE)[0], PairFiles(options.scratch / "train")
+    work, files = baseline_update(mode, options, SIZE)[0], PairFiles(options.scratch / "train")
     loader = DataLoader(
         files,
         BATCH,
@@ -133,7 +136,7 @@ def our_inference(options: Options) -> Work:
     return Work(lambda: predictor(pair), 1, parameters=num_parameters(weights[0]))
 
 
-def peer_inference(mode: Mode, options: Options) -> Work:
+def baseline_inference(mode: Mode, options: Options) -> Work:
     """In float32 whatever the precision of training, as jvo predicts."""
     import torch
 
@@ -171,10 +174,12 @@ def opening_and_reading(copies: int, options: Options) -> Work:
 
 
 ROWS = {
-    "pair-step": Row("Training step, pair ResNet-18", "pairs", 0.9, our_step, in_every_mode(peer_step)),
-    "pair-files": Row("Training from files", "pairs", 1.1, our_files, in_every_mode(peer_files), write_files),
+    "pair-step": Row("Training step, pair ResNet-18", "pairs", 0.9, our_step, in_every_mode(baseline_step)),
+    "pair-files": Row(
+        "Training from files", "pairs", 1.1, our_files, in_every_mode(baseline_files), write_files
+    ),
     "pair-inference": Row(
-        "One pair's inference", "pairs", 1.25, our_inference, in_every_mode(peer_inference)
+        "One pair's inference", "pairs", 1.25, our_inference, in_every_mode(baseline_inference)
     ),
 }
 SCALING = {

@@ -24,10 +24,10 @@ SMALL = [
 
 def shipped_model(name: str, overrides: Sequence[str] = ()) -> tuple[Any, Any, np.ndarray]:
     """A predictor, its task's config, and a batch of one start and goal."""
-    from experiments.benchmark.random_weights import random_predictor
-    from jvo.config import build
+    from jvo.config.schema import build
     from jvo.tasks import load_experiment
     from jvo.tasks.prediction import PredictionConfig
+    from tests.tasks.random_weights import random_predictor
 
     path = f"configs/prediction/{name}.yaml"
     config = build(
@@ -51,7 +51,7 @@ def flat_weights(predictor: Any) -> dict[str, np.ndarray]:
 
 
 def _write(name: str, options: Options) -> None:
-    """For the peers, whose processes hold no JAX."""
+    """For the baselines, whose processes hold no JAX."""
     predictor, config, ends = shipped_model(name, SMALL * options.small)
     np.savez(options.scratch / "weights.npz", **flat_weights(predictor))
     np.save(options.scratch / "ends.npy", ends)

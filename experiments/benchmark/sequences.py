@@ -45,7 +45,7 @@ def our_step(sizes: Sizes, options: Options) -> Work:
     return training(task, config, weights, options, repeating(batch))._replace(items=valid.size)
 
 
-def peer_step(sizes: Sizes, mode: Mode, options: Options) -> Work:
+def baseline_step(sizes: Sizes, mode: Mode, options: Options) -> Work:
     import torch
 
     from experiments.benchmark.sequences_torch import SequenceNetwork
@@ -67,8 +67,8 @@ def peer_step(sizes: Sizes, mode: Mode, options: Options) -> Work:
 
 
 def step_row(title: str, target: float | None, sizes: Sizes) -> Row:
-    peers = in_every_mode(functools.partial(peer_step, sizes))
-    return Row(title, "pairs", target, functools.partial(our_step, sizes), peers)
+    baselines = in_every_mode(functools.partial(baseline_step, sizes))
+    return Row(title, "pairs", target, functools.partial(our_step, sizes), baselines)
 
 
 ROWS = {"sequence-step": step_row("Training step, DeepVO at a quarter width", 1.0, Sizes())}

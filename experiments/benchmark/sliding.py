@@ -17,9 +17,9 @@ _SMALL = ["task.width=32", "task.height=16", "task.model.scale=0.02"]
 
 
 def _model(options: Options, overrides: list[str]) -> tuple[Any, Any]:
-    from experiments.benchmark.random_weights import random_predictor
-    from jvo.config import build
+    from jvo.config.schema import build
     from jvo.tasks.sequences import SequencesConfig
+    from tests.tasks.random_weights import random_predictor
 
     predictor = random_predictor("configs/sequences/kitti.yaml", _SMALL if options.small else overrides)
     return predictor, build(SequencesConfig, predictor.task.config, key="task", elsewhere=["name"])

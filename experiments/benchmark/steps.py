@@ -9,9 +9,9 @@ import numpy as np
 from experiments.benchmark.harness import Options, Work
 from jvo.training.config import RunConfig
 from jvo.training.devices import make_mesh, replicate, shard
-from jvo.training.optimizer import is_under, make_optimizer
-from jvo.training.step import Recipe, TrainState, compile_step, trainable
 from jvo.training.task import Batch, Task
+from jvo.training.update.optimizer import is_under, make_optimizer
+from jvo.training.update.step import Recipe, TrainState, compile_step, trainable
 from jvo.tree import leaves_by_path, num_parameters
 
 

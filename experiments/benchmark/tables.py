@@ -11,11 +11,9 @@ from experiments.benchmark.harness import Comparison, Contender, Options, Row, c
 
 def print_comparisons(rows: Iterable[Row], options: Options) -> None:
     hardware, peak_flops = machine.survey(options)
-    print(
-        f"{hardware}. Matrix products peak at {peak_flops / 1e9:.0f} GFLOP/s. Two figures are jvo / peer.\n"
-    )
+    print(f"{hardware}. Matrix products peak at {peak_flops / 1e9:.0f} GFLOP/s. Pairs are jvo / baseline.\n")
     _header(
-        "Work", "Fastest peer", "Rates", "Ratio (range)", "Target", "Of peak", "MB", "Compile, s", "Notes"
+        "Work", "Fastest baseline", "Rates", "Ratio (range)", "Target", "Of peak", "MB", "Compile, s", "Notes"
     )
     for row in rows:
         with tempfile.TemporaryDirectory() as scratch:
@@ -37,19 +35,21 @@ def print_scaling(cases: Mapping[str, tuple[Contender, Contender]], options: Opt
 
 
 def _cells(row: Row, result: Comparison, peak_flops: float) -> list[str]:
-    sides, ratios = (result.ours, result.peer), result.ratios
-    ratio, flops = statistics.median(ratios), result.peer.flops_per_item or result.ours.flops_per_item
+    sides, ratios = (result.ours, result.baseline), result.ratios
+    ratio, flops = statistics.median(ratios), result.baseline.flops_per_item or result.ours.flops_per_item
     notes = [f"{side.name}: {side.note}" for side in sides if side.note]
     return [
         row.title,
-        result.peer.name,
+        result.baseline.name,
         f"{_both([side.rate for side in sides], '.3g')} {row.unit}/s",
         f"**{ratio:.2f}** ({min(ratios):.2f} to {max(ratios):.2f})",
         "" if row.target is None else f"{row.target:g}{'' if ratio >= row.target else ', missed'}",
         _both([flops * side.rate / peak_flops for side in sides], ".0%") if flops else "",
         _both([side.peak_bytes / 1e6 for side in sides], ".0f"),
         _both([side.compile_seconds for side in sides], ".1f"),
-        "; ".join([*notes, *(f"{peer.name} {peer.rate:.3g}" for peer in result.slower_peers)]),
+        "; ".join(
+            [*notes, *(f"{baseline.name} {baseline.rate:.3g}" for baseline in result.slower_baselines)]
+        ),
     ]
 
 

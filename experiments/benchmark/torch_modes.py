@@ -1,4 +1,4 @@
-"""The ways to run a PyTorch model, of which the fastest is the peer."""
+"""The ways to run a PyTorch model, of which the fastest is the baseline."""
 
 import contextlib
 import functools

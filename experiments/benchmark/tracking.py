@@ -19,17 +19,20 @@ from typing import Any
 
 import numpy as np
 
-from experiments.benchmark import tracking_peers as peers
+from experiments.benchmark import tracking_baselines as baselines
 from experiments.benchmark.harness import Contender, Options, Row, Timing, Work
 from experiments.benchmark.tracking_clips import Clip, stored_files
 from jvo.recordings import Recording
 from jvo.trajectory import fit_alignment, read_trajectory
 
 _TUM, _KITCHEN = "tum/rgbd_dataset_freiburg1_rpy", "7scenes/redkitchen/seq-01"
-_PEERS = {
-    "mono": {"OpenCV's ORB odometry": peers.orb_odometry},
-    "stereo": {"OpenCV's flow and PnP": peers.flow_and_pnp},
-    "rgbd": {"OpenCV's flow and PnP": peers.flow_and_pnp, "OpenCV's dense odometry": peers.dense_odometry},
+_BASELINES = {
+    "mono": {"OpenCV's ORB odometry": baselines.orb_odometry},
+    "stereo": {"OpenCV's flow and PnP": baselines.flow_and_pnp},
+    "rgbd": {
+        "OpenCV's flow and PnP": baselines.flow_and_pnp,
+        "OpenCV's dense odometry": baselines.dense_odometry,
+    },
 }
 _MANY = [Clip("rgbd", size=(320, 240), frames=30, room=room) for room in range(8)]
 
@@ -48,13 +51,13 @@ def command(clip: Clip, options: Options) -> Work:
     return Work(call, len(recording))
 
 
-def opencv(peer: Callable[[peers.Files], peers.Poses], clip: Clip, options: Options) -> Work:
+def opencv(baseline: Callable[[baselines.Files], baselines.Poses], clip: Clip, options: Options) -> Work:
     recording = clip.open(options)
     files = stored_files(recording, clip.mode)
 
     def call() -> Timing:
         start = time.perf_counter()
-        poses = peer(files)
+        poses = baseline(files)
         return Timing(time.perf_counter() - start, note=_score(clip, options, recording, poses))
 
     return Work(call, len(recording))
@@ -98,13 +101,13 @@ def _first_run(clip: Clip, options: Options) -> float:
     return _track(clip, options, "--stop", "2")[0]["startup_seconds"]
 
 
-def _track(clip: Clip, options: Options, *flags: str) -> tuple[dict[str, Any], peers.Poses]:
+def _track(clip: Clip, options: Options, *flags: str) -> tuple[dict[str, Any], baselines.Poses]:
     """Unless `JVO_CACHE` is set, or sizes are small, a row starts with nothing compiled."""
     cache = {} if options.small else {"JVO_CACHE": str(options.scratch / "cache")}
     with tempfile.TemporaryDirectory(dir=options.scratch) as out:
         arguments = [str(clip.folder(options)), "--mode", clip.mode, "--out", out, *flags]
         done = subprocess.run(
-            [sys.executable, "-m", "jvo.main", "track", *arguments],
+            [sys.executable, "-m", "jvo.main", "track", *arguments, "--no-loops"],
             env={**cache, **os.environ},
             capture_output=True,
             text=True,
@@ -115,7 +118,7 @@ def _track(clip: Clip, options: Options, *flags: str) -> tuple[dict[str, Any], p
         return json.loads(Path(out, "summary.json").read_text()), dict(enumerate(poses))
 
 
-def _score(clip: Clip, options: Options, recording: Recording, poses: peers.Poses) -> str:
+def _score(clip: Clip, options: Options, recording: Recording, poses: baselines.Poses) -> str:
     """Position RMSE after alignment, over the frames that have both a pose and the truth."""
     truth, covered = recording.true_poses()
     frames = [frame for frame in poses if covered[frame]]
@@ -129,7 +132,9 @@ def _score(clip: Clip, options: Options, recording: Recording, poses: peers.Pose
 
 
 def _row(title: str, clip: Clip, target: float | None = 2.0) -> Row:
-    rivals = {name: functools.partial(opencv, peer, clip) for name, peer in _PEERS[clip.mode].items()}
+    rivals = {
+        name: functools.partial(opencv, baseline, clip) for name, baseline in _BASELINES[clip.mode].items()
+    }
     return Row(
         f"`jvo track`, {title}", "frames", target, functools.partial(command, clip), rivals, clip.write
     )

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from experiments.benchmark.harness import Options
-from experiments.benchmark.tracking_peers import Files
+from experiments.benchmark.tracking_baselines import Files
 from jvo.geometry.camera import Camera
 from jvo.recordings import Recording, open_recording
 from jvo.recordings.layouts import seven_scenes
@@ -52,7 +52,7 @@ class Clip(NamedTuple):
 
 
 def stored_files(recording: Recording, mode: str) -> Files:
-    """For a peer, which takes the files as they are: it neither undistorts nor registers them."""
+    """For a baseline, which takes the files as they are: it neither undistorts nor registers them."""
     decoder, frames = recording._decoder, range(len(recording))
     source, camera = decoder.source, decoder.left_view.raw
     if mode == "rgbd" and recording.layout == "7-Scenes":

@@ -23,6 +23,7 @@ COMMANDS = {
     "predict": "Run a trained model on new input.",
     "track": "Estimate a recording's trajectory, with no training.",
     "eval": "Score trajectories against a reference.",
+    "table": "Compare methods over sequences, as a paper's table does.",
     "info": "Describe a recording, a trajectory, a run or the devices.",
     "convert": "Rewrite a trajectory in another format or frame.",
     "import": "Turn PyTorch weights into a run.",

@@ -15,13 +15,13 @@ if "numpy" not in sys.modules:
 
 from jvo.cli.trajectory_flags import EXTRINSIC_FORMS, add_trajectory_flags, open_trajectory
 from jvo.errors import UserError
-from jvo.files import make_output_folder, write_atomically
 from jvo.recordings.kinds import is_bag
 from jvo.report import scores
+from jvo.support.files import make_output_folder, write_atomically
 from jvo.trajectory.alignment import ALIGNMENTS
 from jvo.trajectory.association import ASSOCIATIONS, TOLERANCE_SECONDS
 from jvo.trajectory.evaluation import DELTA_UNITS, Evaluation, evaluate
-from jvo.trajectory.extrinsic import read_extrinsic
+from jvo.trajectory.files.extrinsic import read_extrinsic
 from jvo.trajectory.poses import Trajectory
 
 _TWICE_MOVED = "a data set's folder gives the camera's poses already, so it needs no --extrinsic."
@@ -41,8 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--align",
         type=str.lower,
         choices=ALIGNMENTS,
-        default="se3",
-        help="default: se3; sim3 also fits a scale",
+        help="sim3 also fits a scale (default: se3, or sim3 for a result that says it has no scale)",
     )
     parser.add_argument(
         "--extrinsic", metavar="T", help=f"T_body_camera, for a reference of body poses: {EXTRINSIC_FORMS}"
@@ -55,24 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     style.add_argument("--latex", action="store_true", help="print the comparison table as LaTeX")
     output.add_argument("--out", type=Path, metavar="DIR", help=f"also write {', '.join(_FILES)}")
 
-    pairing = parser.add_argument_group("pairing poses")
-    pairing.add_argument(
-        "--associate",
-        type=str.lower,
-        choices=ASSOCIATIONS,
-        default="auto",
-        help="default: by time if both have times",
-    )
-    pairing.add_argument(
-        "--offset", type=_finite, default=0.0, metavar="S", help="added to the estimate's times"
-    )
-    pairing.add_argument(
-        "--tolerance",
-        type=_finite,
-        default=TOLERANCE_SECONDS,
-        metavar="S",
-        help="the largest difference of time in a pair (default: %(default)s s)",
-    )
+    add_pairing_flags(parser, with_offset=True)
 
     rpe = parser.add_argument_group("relative pose error")
     rpe.add_argument(
@@ -91,6 +73,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_trajectory_flags(parser, "estimate")
 
 
+def add_pairing_flags(parser: argparse.ArgumentParser, *, with_offset: bool = False) -> None:
+    pairing = parser.add_argument_group("pairing poses")
+    pairing.add_argument(
+        "--associate",
+        type=str.lower,
+        choices=ASSOCIATIONS,
+        default="auto",
+        help="default: by time if both have times",
+    )
+    if with_offset:
+        pairing.add_argument(
+            "--offset", type=_finite, default=0.0, metavar="S", help="added to the estimate's times"
+        )
+    pairing.add_argument(
+        "--tolerance",
+        type=_finite,
+        default=TOLERANCE_SECONDS,
+        metavar="S",
+        help="the largest difference of time in a pair (default: %(default)s s)",
+    )
+
+
 def run(arguments: argparse.Namespace) -> None:
     with ThreadPoolExecutor(2) as pool:  # Long files are parsed outside the interpreter's lock.
         opening = [pool.submit(open_trajectory, arguments.reference, arguments, "reference")]
@@ -102,7 +106,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.reference.is_dir() and not is_bag(arguments.reference):
             print(f"warning: {_TWICE_MOVED}", file=sys.stderr)
     sources = [("reference", scores.describe(arguments.reference, reference))]
-    estimates, results = dict(zip(_short_names(arguments.estimates), opened, strict=True)), {}
+    estimates, results = dict(zip(short_names(arguments.estimates), opened, strict=True)), {}
     for (name, estimate), path in zip(estimates.items(), arguments.estimates, strict=True):
         sources.append(("estimate", scores.describe(path, estimate)))
         try:
@@ -147,7 +151,7 @@ def _evaluate(reference: Trajectory, estimate: Trajectory, arguments: argparse.N
     )
 
 
-def _short_names(paths: Sequence[Path]) -> list[str]:
+def short_names(paths: Sequence[Path]) -> list[str]:
     """The shortest kind of name that tells the estimates apart."""
     for names in (
         [path.resolve().name if path.is_dir() else path.stem for path in paths],

@@ -7,7 +7,7 @@ import numpy as np
 
 from jvo.cli.recording_flags import add_recording_flags, given_recording_flags, open_from_flags
 from jvo.errors import UserError
-from jvo.recordings.kinds import is_recording_file
+from jvo.recordings.kinds import is_recording_file, model_file
 from jvo.report.columns import aligned
 from jvo.trajectory import Trajectory, read_trajectory
 from jvo.trajectory.poses import path_distances
@@ -41,7 +41,7 @@ def _describe(path: Path | None, arguments: argparse.Namespace) -> _Rows:
 
         return describe_devices()
     if (path / "run.json").is_file():
-        from jvo.training.run_folder import describe_run
+        from jvo.training.storage.run_folder import describe_run
 
         return describe_run(path)
     try:
@@ -58,7 +58,7 @@ def _is_recording(path: Path) -> bool:
     if path.is_dir():
         is_output = (path / "trajectory.txt").is_file() and (path / "report.html").is_file()
         return not (is_output or (path / "run.json").is_file())
-    if is_recording_file(path) or not path.exists():
+    if is_recording_file(path) or model_file(path) or not path.exists():
         return True
     if path.suffix.lower() in _TEXT_SUFFIXES or not path.is_file():
         return False
@@ -68,16 +68,38 @@ def _is_recording(path: Path) -> bool:
 
 def _describe_recording(path: Path, arguments: argparse.Namespace) -> _Rows:
     from jvo.recordings.bags import read_bag_trajectory
-    from jvo.recordings.bags.cameras import NoImagesError
+    from jvo.recordings.bags.choosing import NoImagesError, TopicChoiceError
+    from jvo.recordings.bags.describe import describe_topics
     from jvo.recordings.describe import describe_recording
 
     try:
         return describe_recording(open_from_flags(path, arguments))
-    except NoImagesError as no_images:
-        try:
-            return _describe_trajectory(read_bag_trajectory(path, arguments.truth_topic))
-        except UserError as no_poses:
-            raise UserError(f"{no_images} For a trajectory (--truth-topic): {no_poses}") from no_poses
+    except TopicChoiceError as error:
+        if isinstance(error, NoImagesError):
+            try:
+                return _describe_trajectory(read_bag_trajectory(path, arguments.truth_topic))
+            except UserError:
+                if arguments.truth_topic:
+                    raise
+        return [*describe_topics(path), ("note", str(error))]
+    except UserError:
+        if given_recording_flags(arguments) or (poses := _poses_alone(path)) is None:
+            raise
+        return [
+            *_describe_trajectory(poses),
+            ("note", "its images are not there, so it is only a trajectory."),
+        ]
+
+
+def _poses_alone(path: Path) -> Trajectory | None:
+    """Of a model, or of a flight in EuRoC's layout, that came without its images."""
+    from jvo.recordings.layouts.euroc import body_poses_file
+    from jvo.recordings.reconstructions.reading import read_model, read_model_trajectory
+
+    if model := model_file(path):
+        return None if read_model(model).has_images else read_model_trajectory(model)
+    poses = None if (path / "cam0").exists() or (path / "mav0/cam0").exists() else body_poses_file(path)
+    return read_trajectory(poses) if poses else None
 
 
 def _describe_trajectory(trajectory: Trajectory) -> _Rows:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from jvo.errors import UserError
 
 if TYPE_CHECKING:
-    from jvo.settings import Settings
+    from jvo.config.settings import Settings
 
 _ALL = ("train", "val", "train_val")
 _SWITCHES = {  # The key under task.splits, and the splits in which it is set.
@@ -35,7 +35,7 @@ def add_pair_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def pair_overrides(arguments: argparse.Namespace, settings: "Settings") -> list[str]:
-    from jvo.settings import flatten
+    from jvo.config.settings import flatten
 
     if "switches" not in arguments:  # The command has none of these flags.
         return []

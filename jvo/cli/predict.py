@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from jvo.cli.endings import blaming_overrides
+from jvo.cli.outputs import check_apart
 from jvo.cli.recording_flags import add_recording_flags, given_recording_flags, open_from_flags
 from jvo.cli.run_flags import add_checkpoint, refuse_out
 from jvo.errors import UserError
@@ -41,6 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.inputs:
         raise UserError("there is no INPUT. See 'jvo predict --help'.")
     refuse_out(overrides)
+    check_apart(arguments.out, [Path(name) for name in arguments.inputs if not is_live(name)])
     flags = given_recording_flags(arguments)
     if any(map(is_live, arguments.inputs)) and (
         unused := [flag for flag in flags if flag not in _LIVE_FLAGS]

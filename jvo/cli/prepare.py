@@ -16,12 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from jvo.config import build
-    from jvo.data.tfds_reading import TfdsConfig
+    from jvo.config.schema import build
+    from jvo.data.tfds.reading import TfdsConfig
 
     refuse_out(arguments.overrides)
     target = build(TfdsConfig, {"name": arguments.name, "data_dir": arguments.data_dir})
     task, _ = experiment_from_flags(arguments)
     if task.store_tfds is None:
-        raise UserError("this task has no TFDS builder. Give a config of the pairs or the sequences task.")
+        raise UserError("this task has no `store_tfds`, so its data cannot be stored. Give it one.")
     print(task.store_tfds(target))

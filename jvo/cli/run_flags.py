@@ -9,7 +9,7 @@ from jvo.cli.pair_flags import pair_overrides
 from jvo.errors import UserError
 
 if TYPE_CHECKING:
-    from jvo.settings import Settings
+    from jvo.config.settings import Settings
     from jvo.training import RunConfig, Task
 
 
@@ -34,7 +34,7 @@ def experiment_from_flags(arguments: argparse.Namespace) -> tuple["Task", "RunCo
 
 
 def with_flags(settings: "Settings", arguments: argparse.Namespace) -> "Settings":
-    from jvo.settings import override
+    from jvo.config.settings import override
 
     settings = override(settings, arguments.overrides)
     return override(settings, pair_overrides(arguments, settings))

@@ -1,9 +1,10 @@
 """`jvo sweep`."""
 
 import argparse
+import itertools
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from jvo.config import build, to_plain
-    from jvo.settings import override, read_settings
-    from jvo.sweeps import processes, sweep
+    from jvo.config.schema import build, to_plain
+    from jvo.config.settings import override, read_settings
+    from jvo.sweeps import bayes, processes, sweep
     from jvo.sweeps.space import Search, list_trials
     from jvo.sweeps.sweep_file import read_sweep
 
@@ -42,7 +43,8 @@ def run(arguments: argparse.Namespace) -> None:
     search = build(Search, to_plain(search) | flags)
     trials, out, named = list_trials(search, space), arguments.out, _named_devices(arguments.devices)
     config = _check(arguments, sweep.list_runs(trials, 1, 0))
-    runs = sweep.list_runs(trials, search.repeats, config.seed)
+    count, adaptive = len(trials), search.search == "bayes"
+    trials = trials[: bayes.RANDOM_TRIALS] if adaptive else trials
     metric = search.metric or config.train.monitor
     goal = search.goal or (config.train.monitor_mode if metric == config.train.monitor else "min")
     if metric == "loss" and any(key.startswith("task.loss") for key in space):
@@ -56,19 +58,36 @@ def run(arguments: argparse.Namespace) -> None:
         else:
             _say(f"{job.name}  {metric} {_number(sweep.read_score(out / job.name, metric))}")
 
-    with sweep.claim(out, override(read_settings(arguments.config), arguments.overrides).values, runs):
-        if jobs := [_job(arguments, run) for run in runs if not sweep.is_finished(out / run.name)]:
+    def runs() -> list["Run"]:
+        return sweep.list_runs(trials, search.repeats, config.seed)
+
+    def proposed() -> Iterator["Run"]:
+        """Each trial is chosen only when a device is free for it, from the scores that there are by then."""
+        while len(trials) < count:
+            history = [(row.values, row.cost(goal)) for row in sweep.read_rows(out, trials, runs(), metric)]
+            if (trial := bayes.propose(search, space, history)) is None:
+                return
+            trials.append(trial)
+            sweep.add_runs(out, new := runs()[-search.repeats :])
+            yield from new
+
+    with sweep.claim(out, override(read_settings(arguments.config), arguments.overrides).values, runs()):
+        trials = sweep.recorded_trials(out, space, search.repeats)[:count] if adaptive else trials
+        unfinished = [run for run in runs() if not sweep.is_finished(out / run.name)]
+        if left := len(unfinished) + (count - len(trials)) * search.repeats:
             devices = named or processes.find_devices()
-            _say(f"Running {len(jobs)} of {len(runs)} runs, {len(devices)} at a time. Logs are in {out}")
+            total = count * search.repeats
+            _say(f"Running {left} of {total} runs, {len(devices)} at a time. Logs are in {out}")
+            jobs = (_job(arguments, run) for run in itertools.chain(unfinished, proposed()))
             processes.run_jobs(jobs, devices, finished)
-    rows = sweep.rank(out, trials, runs, metric, goal)
+    rows = sweep.rank(sweep.read_rows(out, trials, runs(), metric), goal)
     if arguments.json:
         print(json.dumps({"metric": metric, "goal": goal, "trials": [r._asdict() for r in rows]}, indent=2))
     else:
         _print_table(rows, metric)
     if failed:
         raise JvoError(
-            f"{len(failed)} of {len(runs)} runs failed. See {failed[0].log}; the same command retries."
+            f"{len(failed)} of {len(runs())} runs failed. See {failed[0].log}; the same command retries."
         )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from jvo.cli.endings import blaming_overrides, never_hanging_at_exit, print_scores
 from jvo.cli.pair_flags import add_pair_flags
 from jvo.cli.run_flags import add_overrides, refuse_out, with_flags
-from jvo.files import make_output_folder, write_atomically
+from jvo.support.files import make_output_folder, write_atomically
 
 if TYPE_CHECKING:
     from jvo.training import Results
@@ -37,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from jvo.tasks.loading import build_experiment, run_settings
-    from jvo.training import checkpoints, devices, load_predictor, logs, run_folder
+    from jvo.training import devices, load_predictor
+    from jvo.training.logs import writers
+    from jvo.training.storage import checkpoints, run_folder
 
     names = [name for name in arguments.checkpoint or [] if "=" not in name] or ["best"]
     arguments.overrides += [name for name in arguments.checkpoint or [] if "=" in name]
@@ -59,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
                 results = load_predictor(task, config, step).evaluate(arguments.split)
             if not devices.is_leader():
                 continue
-            record = logs.results_record(step, results)
+            record = writers.results_record(step, results)
             if arguments.json:
                 print(run_folder.to_json(record), end="")
             else:

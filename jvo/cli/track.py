@@ -10,13 +10,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jvo.cli.outputs import check_apart
 from jvo.cli.recording_flags import add_recording_flags, open_from_flags, recording_options
-from jvo.files import make_output_folder
+from jvo.support.files import make_output_folder
+from jvo.support.signals import end_as
 
 if TYPE_CHECKING:
     from jvo.recordings import Frame, Recording
+    from jvo.report.growing_path import Viewer
+    from jvo.slam.run import Prior, Watcher
     from jvo.tracking import Estimate, Tracker
-    from jvo.tracking.run import Prior, Watcher
 
 _SECONDS_BETWEEN_LINES = 5.0  # Of progress, when standard error is not a terminal.
 
@@ -24,6 +27,8 @@ _SECONDS_BETWEEN_LINES = 5.0  # Of progress, when standard error is not a termin
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("path", type=Path, help="a video, a bag, a folder of images or a data set's sequence")
+    add("overrides", nargs="*", metavar="key=value", help="config keys, as in window.keyframes=12")
+    add("--config", type=Path, metavar="FILE", help="settings, such as a result's config.yaml")
     add("--out", type=Path, required=True, metavar="DIR", help="for the trajectory, the map and the report")
     add(
         "--mode",
@@ -34,6 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mask", type=Path, metavar="FILE", help="a picture that is black over what is fixed to the camera")
     add("--prior", type=Path, metavar="RUN", help="a trained pair or sequence run that guesses each motion")
     add("--weights", metavar="RUN", help="a run of the matches task, or 'shipped', to weigh each match")
+    mapping = parser.add_mutually_exclusive_group().add_argument
+    mapping(
+        "--map", type=Path, metavar="RESULT", help="an earlier --out, whose map gives the frame and the scale"
+    )
+    mapping("--no-loops", action="store_true", help="keep to odometry: close no loops, and save no map")
     add("--show", action="store_true", help="draw the path, the tracks and the map live (the rerun extra)")
     add_recording_flags(parser)
 
@@ -46,6 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
             50_000
         )  # With Python's default, the imports are searched for garbage again and again.
     recording = open_from_flags(arguments.path, arguments)
+    check_apart(arguments.out, [arguments.path, recording.path])
     recording.require_camera()
     for note in recording.notes:
         _note(note)
@@ -53,33 +64,47 @@ def run(arguments: argparse.Namespace) -> None:
 
     import numpy as np
 
+    from jvo.config.schema import build
+    from jvo.config.settings import override, read_settings
+    from jvo.recordings.checks import check_rig
     from jvo.report.tracking import findings
+    from jvo.slam import SlamConfig, results
+    from jvo.slam.run import open_earlier, track_recording
     from jvo.tasks import matches
-    from jvo.tracking import results
-    from jvo.tracking.inputs import choose_mode
-    from jvo.tracking.run import track_recording
+    from jvo.tracking.runtime.inputs import choose_mode
 
+    settings = override(read_settings(*filter(None, [arguments.config])), arguments.overrides)
+    config = build(SlamConfig, settings.values, origins=settings.origins)
     mode = choose_mode(recording, arguments.mode)
+    recording, rig = check_rig(recording, mode)
+    for note in rig.notes:
+        _note(note)
     if mode == "rgbd" and (depth := recording.frame(0).depth) is not None and depth.any():
         _note(f"the first frame's median depth is {np.median(depth[depth > 0]):.3f} m.")
+    earlier = arguments.map and open_earlier(arguments.map)
     make_output_folder(arguments.out, results.FILES)  # Before any model is loaded.
     weights = None if arguments.weights is None else matches.load_weights(arguments.weights)
-    with _watcher(recording, arguments) as watch, _prior(recording, arguments.prior) as prior:
-        summary = track_recording(
+    with _watcher(recording, arguments) as (watch, viewer), _prior(recording, arguments.prior) as prior:
+        summary, overview, signals = track_recording(
             recording,
             mode,
             arguments.out,
+            config=config,
             mask=mask,
+            loops=not arguments.no_loops,
+            earlier=earlier,
             prior=prior,
             weights=weights,
-            origin=_origin(arguments),
+            origin=_origin(arguments) | {"rig": rig.as_json()},
             watch=watch,
             began=began,
         )
+        if viewer and overview:
+            viewer.draw_map(*overview)
     print(*findings(summary), sep="\n")
     print(f"The poses are in {arguments.out / results.TRAJECTORY}; see {arguments.out / results.REPORT}.")
-    if summary["interrupted"]:
-        raise KeyboardInterrupt
+    if signals:
+        end_as(signals[0])
 
 
 def _spare_threads(*, keep_for_network: bool) -> None:
@@ -102,6 +127,8 @@ def _origin(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "recording_options": {**recording_options(arguments), "calib": calib},
         "selection": [arguments.start, arguments.stop, arguments.stride],
+        "map": arguments.map and str(arguments.map.absolute()),
+        "mask": arguments.mask and str(arguments.mask.absolute()),
         "prior": arguments.prior and str(arguments.prior.absolute()),
         "weights": weights if weights in (None, "shipped") else str(Path(weights).absolute()),
     }
@@ -112,8 +139,8 @@ def _prior(recording: "Recording", run: Path | None) -> "Iterator[Prior | None]"
     if run is None:
         yield None
         return
+    from jvo.slam.run import Prior
     from jvo.tasks import load_run, motion_prior
-    from jvo.tracking.run import Prior
 
     motions, metric = motion_prior(load_run(run), recording)
     with contextlib.closing(motions):
@@ -121,7 +148,9 @@ def _prior(recording: "Recording", run: Path | None) -> "Iterator[Prior | None]"
 
 
 @contextlib.contextmanager
-def _watcher(recording: "Recording", arguments: argparse.Namespace) -> "Iterator[Watcher]":
+def _watcher(
+    recording: "Recording", arguments: argparse.Namespace
+) -> "Iterator[tuple[Watcher, Viewer | None]]":
     """Shows progress on standard error, and feeds Rerun if that was asked for."""
     import rich.console
     import rich.progress
@@ -156,4 +185,4 @@ def _watcher(recording: "Recording", arguments: argparse.Namespace) -> "Iterator
                 print(f"frame {frame.index + 1} of {len(recording)}: {state}", file=sys.stderr)
                 last_line = time.perf_counter()
 
-        yield watch
+        yield watch, viewer

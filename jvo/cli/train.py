@@ -18,8 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from jvo.training import devices, run_folder, train
+    from jvo.training import devices, train
     from jvo.training.comet import comet_logging
+    from jvo.training.storage import run_folder
 
     with never_hanging_at_exit(), contextlib.ExitStack() as stack:
         devices.connect()

@@ -5,13 +5,12 @@ import dataclasses
 import sys
 from pathlib import Path
 
-import numpy as np
-
 from jvo.errors import UserError
-from jvo.recordings.kinds import is_bag
-from jvo.trajectory.formats import FORMATS, read_trajectory
+from jvo.recordings.kinds import is_bag, model_file
+from jvo.trajectory.files.formats import FORMATS, read_times, read_trajectory
+from jvo.trajectory.files.result_folder import TRAJECTORY
 from jvo.trajectory.poses import Trajectory
-from jvo.trajectory.times import PER_SECOND, read_times
+from jvo.trajectory.times import PER_SECOND
 
 EXTRINSIC_FORMS = "'tx ty tz qx qy qz qw', or a file with that, a matrix, EuRoC's T_BS or Kalibr's T_cam_imu"
 
@@ -33,11 +32,12 @@ def open_trajectory(path: Path, arguments: argparse.Namespace, role: str) -> Tra
         getattr(arguments, f"{role}_{flag}") for flag in ("format", "time_unit", "times", "topic")
     )
     # Never for a reference, or an estimate written into its recording's folder would be its own truth.
-    is_output = role != "reference" and (path / "trajectory.txt").is_file()
-    path = path / "trajectory.txt" if is_output else path
+    is_output = role != "reference" and (path / TRAJECTORY).is_file()
+    path = path / TRAJECTORY if is_output else path
     if topic and not is_bag(path):
         raise UserError(f"{path}: is not a bag, so it has no topics. Leave out --{role}-topic.")
-    if (is_bag(path) or path.is_dir()) and (format or (unit and not times)):
+    model = _model_file(path, role)
+    if (is_bag(path) or path.is_dir() or model) and (format or (unit and not times)):
         flag = f"--{role}-format" if format else f"--{role}-time-unit"
         raise UserError(f"{path}: is not a trajectory file, so {flag} does not apply. Leave it out.")
 
@@ -45,6 +45,10 @@ def open_trajectory(path: Path, arguments: argparse.Namespace, role: str) -> Tra
         from jvo.recordings.bags import read_bag_trajectory
 
         trajectory = read_bag_trajectory(path, topic)
+    elif model:
+        from jvo.recordings.reconstructions.reading import read_model_trajectory
+
+        trajectory = read_model_trajectory(model)
     elif path.is_dir():
         from jvo.recordings import read_truth
 
@@ -58,12 +62,21 @@ def open_trajectory(path: Path, arguments: argparse.Namespace, role: str) -> Tra
     return _with_times(trajectory, times, unit) if times else trajectory
 
 
+def _model_file(path: Path, role: str) -> Path | None:
+    """A recording that holds a model gives it as an estimate. Otherwise its own ground truth comes first."""
+    model = model_file(path)
+    if model is None or role == "estimate" or not path.is_dir():
+        return model
+    return model if model.parent in (path, path / "0") and not (path / "images").exists() else None
+
+
 def _with_times(trajectory: Trajectory, path: Path, unit: str | None) -> Trajectory:
     stamps = read_times(path, unit)
-    frames = np.arange(len(trajectory)) if trajectory.frames is None else trajectory.frames
-    if len(stamps) <= frames.max() or (trajectory.frames is None and len(stamps) != len(frames)):
+    frames = trajectory.source_rows if trajectory.frames is None else trajectory.frames
+    if len(stamps) <= frames.max() or (trajectory.frames is None and len(stamps) != trajectory.source_length):
         raise UserError(
             f"{path}: has {len(stamps)} times, but the trajectory has {frames.max() + 1} frames. "
             "Give one time for each frame."
         )
-    return dataclasses.replace(trajectory, stamps=stamps[frames]).noting(f"times taken from {path.name}")
+    timed = dataclasses.replace(trajectory, stamps=stamps[frames], image_stamps=None)
+    return timed.noting(f"times taken from {path.name}")

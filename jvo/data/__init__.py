@@ -1,14 +1,14 @@
-"""Deterministic input for the trainer, on tf.data. TensorFlow is imported when a dataset is first built."""
+"""Deterministic input for the trainer, on tf.data and workers. TensorFlow is imported on first use."""
 
 from typing import TYPE_CHECKING
 
-from jvo.lazy import lazy_exports
+from jvo.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from jvo.data.cursor import Cursor
     from jvo.data.pipeline import batches
     from jvo.data.stream import shuffled_stream
-    from jvo.data.tfds_reading import TfdsConfig
+    from jvo.data.tfds.reading import TfdsConfig
 
 __all__ = ["Cursor", "TfdsConfig", "batches", "shuffled_stream"]
 __getattr__ = lazy_exports(
@@ -17,6 +17,6 @@ __getattr__ = lazy_exports(
         "cursor": ["Cursor"],
         "pipeline": ["batches"],
         "stream": ["shuffled_stream"],
-        "tfds_reading": ["TfdsConfig"],
+        "tfds.reading": ["TfdsConfig"],
     },
 )

@@ -1,9 +1,13 @@
 """A place in a stream of examples. It is all the state that input has, so resuming replays nothing."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
+
+Example = Any  # A pytree of NumPy arrays.
+Load = Callable[[int, np.random.Generator], Example]
 
 
 class Cursor(NamedTuple):
@@ -15,8 +19,19 @@ class Cursor(NamedTuple):
     shuffle: bool = False  # When off, position p of the stream is example p % size.
     host: int = 0
     hosts: int = 1
+    workers: int | None = None  # The most processes that may load it. By default, one for each core.
+    # What the phase names, so that a task can leave out targets that nothing reads. None is for everything.
+    terms: tuple[str, ...] | None = None
+    options: tuple[str, ...] | None = None
+
+    @property
+    def share(self) -> int:
+        """The examples that each host gives to a batch."""
+        return -(-self.batch_size // self.hosts)
 
     def positions(self, batch: int) -> Int[np.ndarray, " share"]:
-        """The places in the stream of this host's examples in a batch."""
-        share = self.batch_size // self.hosts
-        return batch * self.batch_size + self.host * share + np.arange(share)
+        """The places in the stream of this host's examples in a batch.
+
+        Where the hosts do not divide the batch, the last ones fill up with repeats, which are masked.
+        """
+        return batch * self.batch_size + (self.host * self.share + np.arange(self.share)) % self.batch_size

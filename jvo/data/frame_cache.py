@@ -13,7 +13,7 @@ import shutil
 import threading
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from pathlib import Path
 from typing import TypeVar
@@ -30,20 +30,25 @@ _T = TypeVar("_T")
 _Image = UInt8[np.ndarray, "height width channels"]
 
 
-def source_key(source: Path, *settings: object) -> str:
-    """Changes with any file at or under `source` (its name, size or time), and with any of the settings."""
-    digest = hashlib.sha256(repr((str(source.resolve()), settings)).encode())
+def source_key(sources: Iterable[Path], *settings: object) -> str:
+    """Changes with any file at or under the `sources`, and with any of the settings.
+
+    Copying can keep a file's name, size and time of writing, but nothing keeps its time of change (`ctime`).
+    """
+    digest = hashlib.sha256(repr(settings).encode())
 
     def add(path: Path, levels: int) -> None:
         with contextlib.suppress(OSError):  # What cannot be read gives no frame.
             if not path.is_dir():
-                status = path.stat()
-                digest.update(repr((path.name, status.st_size, status.st_mtime_ns)).encode())
+                status, target = path.stat(), path.is_symlink() and path.resolve()
+                signs = path, target, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+                digest.update(repr(signs).encode())
             elif levels:
                 for name in sorted(name for name in os.listdir(path) if not name.startswith(".")):  # noqa: PTH208
                     add(path / name, levels - 1)
 
-    add(source, _LEVELS + 1)
+    for source in sources:
+        add(source.resolve(), _LEVELS + 1)
     return digest.hexdigest()[:32]
 
 

@@ -1,5 +1,6 @@
 """An endless stream from a simulator, through a shuffle buffer, that can start at any cursor."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -7,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 import jax
 import numpy as np
 
-from jvo.data.cursor import Cursor
-from jvo.data.pipeline import Example
+from jvo.data.cursor import Cursor, Example
+from jvo.data.workers.pool import Pool
 from jvo.errors import UserError
 
 _DRAWS_AT_ONCE = 4096
@@ -25,9 +26,7 @@ def shuffled_stream(
     Episodes and draws are functions of the seed, the host and their number. So the buffer's content at any
     cursor can be worked out, and only that is made again. Each host has a stream of its own.
     """
-    share = cursor.batch_size // cursor.hosts
 
-    @functools.lru_cache(maxsize=1)
     def chunk(number: int) -> list[Example]:
         rng, examples = np.random.default_rng([cursor.seed, cursor.host, 0, number]), list[Example]()
         while (missing := per_episode - len(examples)) > 0:  # A short episode is topped up by another.
@@ -36,8 +35,14 @@ def shuffled_stream(
             examples += more
         return examples
 
-    def made(index: int) -> Example:
-        return chunk(index // per_episode)[index % per_episode]
+    def made(indices: Iterable[int]) -> Iterator[Example]:
+        """The indices rise, so each episode is made once."""
+        wanted, ahead = itertools.tee(indices)
+        numbers = (number for number, _ in itertools.groupby(ahead, lambda index: index // per_episode))
+        groups = itertools.groupby(wanted, lambda index: index // per_episode)
+        chunks = stack.enter_context(contextlib.closing(pool.map(numbers)))
+        for (_, group), examples in zip(groups, chunks, strict=True):
+            yield from (examples[index % per_episode] for index in group)
 
     @functools.lru_cache(maxsize=1)
     def slots(block: int) -> np.ndarray:
@@ -50,15 +55,19 @@ def shuffled_stream(
 
     def shuffled(start: int) -> Iterator[Example]:
         held = _held_at(start, buffer_size, slot_at)
-        buffer = {slot: made(held[slot]) for slot in sorted(held, key=held.__getitem__)}
+        order = sorted(held, key=held.__getitem__)
+        fresh = made(itertools.chain(map(held.__getitem__, order), itertools.count(buffer_size + start)))
+        buffer = dict(zip(order, fresh, strict=False))
         for time in itertools.count(start):
             yield buffer[slot := slot_at(time)]
-            buffer[slot] = made(buffer_size + time)
+            buffer[slot] = next(fresh)
 
-    first = cursor.first_batch * share
-    examples = shuffled(first) if cursor.shuffle else map(made, itertools.count(first))
-    while True:
-        yield jax.tree.map(lambda *rows: np.stack(rows), *itertools.islice(examples, share))
+    first = cursor.first_batch * cursor.share
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(Pool(chunk, cursor.workers, threads=False))  # A simulator has state.
+        examples = shuffled(first) if cursor.shuffle else made(itertools.count(first))
+        while True:
+            yield jax.tree.map(lambda *rows: np.stack(rows), *itertools.islice(examples, cursor.share))
 
 
 def _held_at(start: int, buffer_size: int, slot_at: Callable[[int], int]) -> dict[int, int]:

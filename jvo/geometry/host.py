@@ -27,6 +27,15 @@ def invert(T_a_b: Float[np.ndarray, "*batch 4 4"]) -> Float[np.ndarray, "*batch 
     return make_pose(R_b_a, -np.einsum("...ij,...j->...i", R_b_a, T_a_b[..., :3, 3]))
 
 
+def adjoint(T_a_b: Float[np.ndarray, "*batch 4 4"]) -> Float[np.ndarray, "*batch 6 6"]:
+    """Takes a small step in frame b, with its translation first, to the same step in frame a."""
+    R, result = T_a_b[..., :3, :3], np.zeros((*T_a_b.shape[:-2], 6, 6))
+    t, ahead, behind = T_a_b[..., :3, 3:], [1, 2, 0], [2, 0, 1]
+    result[..., :3, :3] = result[..., 3:, 3:] = R
+    result[..., :3, 3:] = t[..., ahead, :] * R[..., behind, :] - t[..., behind, :] * R[..., ahead, :]
+    return result
+
+
 def rotation_angle(R: Float[np.ndarray, "*batch 3 3"]) -> Float[np.ndarray, "*batch"]:
     """The geodesic angle in radians. Unlike the arc cosine of the trace, it keeps its digits near zero."""
     x, y, z = R[..., 2, 1] - R[..., 1, 2], R[..., 0, 2] - R[..., 2, 0], R[..., 1, 0] - R[..., 0, 1]

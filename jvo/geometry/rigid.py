@@ -1,6 +1,6 @@
 """Rigid transforms as 4x4 JAX matrices, for solvers that take many small steps.
 
-A step is six numbers, translation first, and acts on the right: `T_a_b @ from_step(step)`. Its rotation goes
+A step is six numbers, translation first, and acts on the right: `T_a_b @ retract(step)`. Its rotation goes
 through the Cayley map, which agrees with the exponential to second order. Having no branch at zero, it is
 safe under `grad` and compiles to a handful of operations.
 """
@@ -51,7 +51,7 @@ def invert(T_a_b: Pose) -> Pose:
     return make_pose(R_b_a, -(R_b_a * T_a_b[..., None, :3, 3]).sum(-1))
 
 
-def from_step(step: Step) -> Pose:
+def retract(step: Step) -> Pose:
     """The transform of a step (translation, rotation vector)."""
     half = step[..., 3:] / 2
     squared = (half * half).sum(-1)[..., None, None]
@@ -60,12 +60,30 @@ def from_step(step: Step) -> Pose:
     return make_pose(R, step[..., :3])
 
 
-def to_step(T: Pose) -> Step:
-    """The inverse of `from_step`. It grows without bound towards half a turn, but stays finite."""
+def local_coordinates(T: Pose) -> Step:
+    """The inverse of `retract`. It grows without bound towards half a turn, but stays finite."""
     R = T[..., :3, :3]
     twice_sine_axis = -(_LEVI_CIVITA * R[..., None, :, :]).sum((-2, -1))
     scale = 2 / jnp.maximum(1 + jnp.trace(R, axis1=-2, axis2=-1), 1e-6)
     return jnp.concatenate([T[..., :3, 3], twice_sine_axis * scale[..., None]], axis=-1)
+
+
+@full_precision
+def extrapolate(T: Pose, times: Float[Array, ""]) -> Pose:
+    """The motion `T`, kept up along its screw for `times` as long. Its rotation must be under half a turn."""
+    translation, cayley = jnp.split(local_coordinates(T), 2)
+    tangent = jnp.sqrt((cayley**2).sum() + 1e-12) / 2
+    angle, K = 2 * jnp.arctan(tangent), skew(cayley / (2 * tangent))
+
+    def path(angle: Float[Array, ""]) -> Float[Array, "3 3"]:
+        """Takes a velocity to the chord that it covers while turning by `angle` (SO(3)'s left Jacobian)."""
+        across = jnp.sin(angle / 2) * jnp.sinc(angle / (2 * jnp.pi))
+        return jnp.eye(3) + across * K + (1 - jnp.sinc(angle / jnp.pi)) * K @ K
+
+    half = angle / 2
+    inverse_path = jnp.eye(3) - half * K + (1 - jnp.cos(half) / jnp.sinc(half / jnp.pi)) * K @ K
+    R = jnp.eye(3) + jnp.sin(times * angle) * K + 2 * jnp.sin(times * half) ** 2 * K @ K
+    return make_pose(R, times * path(times * angle) @ inverse_path @ translation)
 
 
 @full_precision

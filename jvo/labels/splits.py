@@ -11,7 +11,7 @@ import numpy as np
 from annotated_types import Ge
 from jaxtyping import Float, Int
 
-from jvo.config import Index, Positive
+from jvo.config.schema import Index, Positive
 from jvo.errors import UserError
 from jvo.labels.tracked import is_tracked, open_tracked
 from jvo.labels.units import METRES, UNLABELLED
@@ -92,10 +92,13 @@ def open_parts(
     held_out = 0.0 if any(entry.split == "val" for entry in configs) else held_out
     parts = list[Part]()
     for entry in configs:
+        free_unit = 1 + max([METRES, *(part.unit for part in parts)])
         if is_tracked(entry.path):
-            whole = _from_tracker(entry, gap, 1 + max([METRES, *(part.unit for part in parts)]))
+            whole = _from_tracker(entry, gap, free_unit)
         else:
             whole = _from_truth(entry, gap, needs_labels, wants_colour(entry.path))
+            if whole.recording.truth is not None and not whole.recording.truth.metric:
+                whole = whole._replace(units=np.full_like(whole.units, free_unit))
         cut = _cut(_rescaled(whole, unscaled_step), 0.0 if entry.split else held_out, gap)
         parts += [own for part in cut for own in part.parted(part.units)]
     _check_apart(parts, allows_repeats)
@@ -126,6 +129,7 @@ def _from_truth(entry: RecordingConfig, gap: int, needs_labels: bool, colour: bo
         raise UserError(
             f"{entry.path}: has no ground truth to learn from. Put a groundtruth.txt in it, or run "
             "`jvo track` on it and name that command's --out folder instead."
+            + "".join(f" Note that {text}" for text in recording.notes if "left out:" in text)
         )
     if not (covered[gap:] & covered[:-gap]).any():
         raise UserError(

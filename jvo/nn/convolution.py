@@ -13,8 +13,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jvo.nn import patches, winograd
-from jvo.nn.kernels import Images, Kernel, Window, on_cpu
+from jvo.nn import im2col, winograd
+from jvo.nn.kernels import Footprint, Images, Kernel, on_cpu
 
 _LEAST_MULTIPLICATIONS = 2**24
 _PART_VALUES = 2**21
@@ -35,7 +35,7 @@ def conv_general(x: Images, kernel: Kernel, strides: Sequence[int], padding: Any
         return plain()
     if isinstance(padding, str):
         padding = jax.lax.padtype_to_pads(x.shape[1:3], kernel.shape[:2], strides, padding)
-    window = Window(strides[0], tuple(int(low) for low, _ in padding), shape[1:3])
+    window = Footprint(strides[0], tuple(int(low) for low, _ in padding), shape[1:3])
     # Inside `shard_map` the kernel must vary with the device as `x` does, so that its gradient is summed.
     return _convolve(window, x, kernel + jnp.zeros_like(x, shape=()))
 
@@ -45,18 +45,18 @@ Conv = functools.partial(nn.Conv, conv_general_dilated=conv_general)
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 @functools.partial(jax.jit, static_argnums=0)  # Traced once for all layers of a shape.
-def _convolve(window: Window, x: Images, kernel: Kernel) -> Images:
+def _convolve(window: Footprint, x: Images, kernel: Kernel) -> Images:
     def tuned(x: Images, kernel: Kernel) -> Images:
-        method = winograd.convolve if winograd.suits(window, x, kernel) else patches.convolve
+        method = winograd.convolve if winograd.suits(window, x, kernel) else im2col.convolve
         return _by_parts(lambda part: method(window, part, kernel), x).reshape(len(x), *window.size, -1)
 
     return on_cpu(tuned, functools.partial(_plain, window), x, kernel)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _gradients(window: Window, inputs: tuple[Images, Kernel], cotangent: Images) -> tuple[Images, Kernel]:
+def _gradients(window: Footprint, inputs: tuple[Images, Kernel], cotangent: Images) -> tuple[Images, Kernel]:
     def tuned(x: Images, kernel: Kernel, cotangent: Images) -> tuple[Images, Kernel]:
-        method = winograd.gradients if winograd.suits(window, x, kernel) else patches.gradients
+        method = winograd.gradients if winograd.suits(window, x, kernel) else im2col.gradients
         by_input, by_kernel = _by_parts(lambda part, its: method(window, part, kernel, its), x, cotangent)
         return by_input.reshape(x.shape), by_kernel.sum(0)
 
@@ -69,7 +69,7 @@ def _gradients(window: Window, inputs: tuple[Images, Kernel], cotangent: Images)
 _convolve.defvjp(lambda window, *inputs: (_convolve(window, *inputs), inputs), _gradients)
 
 
-def _plain(window: Window, x: Images, kernel: Kernel) -> Images:
+def _plain(window: Footprint, x: Images, kernel: Kernel) -> Images:
     spans = zip(window.before, window.reach(kernel), x.shape[1:3], strict=True)
     padding = [(low, max(reach - low - length, 0)) for low, reach, length in spans]
     return jax.lax.conv_general_dilated(

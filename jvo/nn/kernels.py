@@ -13,7 +13,7 @@ Images = Float[Array, "batch height width channels"]
 Kernel = Float[Array, "taps taps inputs outputs"]
 
 
-class Window(NamedTuple):
+class Footprint(NamedTuple):
     """How a kernel moves. The pairs are for rows and columns."""
 
     stride: int
@@ -45,7 +45,7 @@ def every(x: Array, axis: int, start: int, step: int, count: int) -> Array:
     return jax.lax.slice_in_dim(x, start, start + (count - 1) * step + 1, step, axis)
 
 
-def by_tap(window: Window, x: Images, taps: tuple[int, ...]) -> list[Images]:
+def by_tap(window: Footprint, x: Images, taps: tuple[int, ...]) -> list[Images]:
     """For each tap of a kernel, row by row, the pixel of the padded `x` that it meets in every window."""
     down, across = window.size
     return [

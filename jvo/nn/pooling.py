@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jvo.nn.kernels import Images, Window, apart, by_tap, on_cpu, padded
+from jvo.nn.kernels import Footprint, Images, apart, by_tap, on_cpu, padded
 
 
 def _plain(x: Images) -> Images:
@@ -25,7 +25,7 @@ def _candidates(x: Images) -> list[Images]:
     """The nine pixels of every window, row by row."""
     down, across = ((length + 1) // 2 for length in x.shape[1:3])
     x = padded(x, (1, 1), (2 * down + 1, 2 * across + 1), -np.inf)
-    return by_tap(Window(2, (1, 1), (down, across)), x, (3, 3))
+    return by_tap(Footprint(2, (1, 1), (down, across)), x, (3, 3))
 
 
 def _tuned_gradient(x: Images, pooled: Images, cotangent: Images) -> Images:

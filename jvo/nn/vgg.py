@@ -2,7 +2,7 @@
 
 import flax.linen as nn
 
-from jvo.nn.layers import Features, batch_norm, conv
+from jvo.nn.layers import BatchNorm, Features, conv
 
 _VGG19 = ((1, 2), (2, 2), (4, 4), (8, 4), (8, 4))  # Each block's width, in units of the first, and depth.
 
@@ -45,6 +45,6 @@ class SmallNet(nn.Module):
         for stage in range(self.stages):
             for number, stride in enumerate((2, 1 if stage else 2), 2 * stage + 1):
                 x = conv((stage + 1) * self.width, 3, stride, name=f"conv{number}")(x)
-                x = nn.relu(batch_norm(training, name=f"bn{number}")(x))
+                x = nn.relu(BatchNorm(training, name=f"bn{number}")(x))
             stages.append(x)
         return stages

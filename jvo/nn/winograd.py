@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jvo.nn.kernels import Images, Kernel, Window, apart, every, padded
+from jvo.nn.kernels import Footprint, Images, Kernel, apart, every, padded
 
 _TILE = 4
 # By taps; the last point is infinity. These round about a quarter as much as the usual 0, 1, -1, 2, -2.
@@ -22,25 +22,25 @@ _AtPoints = Float[Array, "points tiles channels"]
 _Pair = tuple[int, ...]  # Rows, and columns.
 
 
-def suits(window: Window, x: Images, kernel: Kernel) -> bool:
+def suits(window: Footprint, x: Images, kernel: Kernel) -> bool:
     """With few channels the images' transforms cost more than they save, and with few tiles the kernel's."""
     channels = min(kernel.shape[2] * window.stride**2, kernel.shape[3])
     tiles = len(x) * math.prod(math.ceil(length / _TILE) for length in window.size)
     return math.ceil(len(kernel) / window.stride) in _POINTS and 16 <= channels <= 3 * tiles
 
 
-def convolve(window: Window, x: Images, kernel: Kernel) -> Images:
+def convolve(window: Footprint, x: Images, kernel: Kernel) -> Images:
     if window.stride == 2:
-        return convolve(Window(1, (0, 0), window.size), *_folded(window, x, kernel))
+        return convolve(Footprint(1, (0, 0), window.size), *_folded(window, x, kernel))
     windows = _windows(x, len(kernel), window.before, window.size)
     return _from_points(windows @ _kernel_at_points(kernel), len(kernel), window.size)
 
 
-def gradients(window: Window, x: Images, kernel: Kernel, cotangent: Images) -> tuple[Images, Kernel]:
+def gradients(window: Footprint, x: Images, kernel: Kernel, cotangent: Images) -> tuple[Images, Kernel]:
     """Both are convolutions with the cotangent, so they share its transform."""
     if window.stride == 2:
         folded, unfold = jax.vjp(functools.partial(_folded, window), x, kernel)
-        return unfold(gradients(Window(1, (0, 0), window.size), *folded, cotangent))
+        return unfold(gradients(Footprint(1, (0, 0), window.size), *folded, cotangent))
     taps, size = len(kernel), x.shape[1:3]
     windows = _windows(cotangent, taps, tuple(taps - 1 - low for low in window.before), size)
     turned = _kernel_at_points(kernel[::-1, ::-1].mT)
@@ -49,7 +49,7 @@ def gradients(window: Window, x: Images, kernel: Kernel, cotangent: Images) -> t
     return _from_points(windows @ turned, taps, size), by_tap[::-1, ::-1]
 
 
-def _folded(window: Window, x: Images, kernel: Kernel) -> tuple[Images, Kernel]:
+def _folded(window: Footprint, x: Images, kernel: Kernel) -> tuple[Images, Kernel]:
     """The same convolution at stride 1, with each 2x2 block of pixels and of taps moved into the channels."""
     taps, outputs = math.ceil(len(kernel) / 2), kernel.shape[-1]
     down, across = (length + taps - 1 for length in window.size)

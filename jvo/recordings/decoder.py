@@ -3,17 +3,23 @@
 import dataclasses
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.recordings.images import ImageFiles
-from jvo.recordings.pixels import to_bytes, to_metres
+from jvo.recordings.media.images import read_image
+from jvo.recordings.media.pixels import split_alpha, to_bytes, to_metres
 from jvo.recordings.rectify import View
 from jvo.recordings.source import Source, Stream
 
 
 class DepthScaleError(UserError):
     """Depth is stored as integers, and nothing says in what unit."""
+
+
+def same_shape(size: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """Whether one size is the other scaled, but for the rounding of the smaller."""
+    return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= max(1 / min(*size, *other), 0.005)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,7 +29,7 @@ class Decoder:
     source: Source
     size: tuple[int, int]
     white: float  # The full scale of images that have more than 8 bits.
-    depth_scale: float | None  # What the user gave. It also applies to floats, which are otherwise metres.
+    depth_scale: float | None  # As the user or a file states. It also applies to floats, otherwise metres.
     left_view: View | None
     right_view: View | None
 
@@ -45,27 +51,29 @@ class Decoder:
                 f"{name}: is a picture with {stored.shape[2]} channel(s) of {8 * stored.itemsize} bits, not "
                 "a depth map. Save depth as 16-bit grey PNG, or as float metres in .npy files."
             )
-        if stored.shape[1::-1] != self.size:
+        if not same_shape(stored.shape[1::-1], self.size):
             raise UserError(
                 f"{name}: depth is {stored.shape[1]}x{stored.shape[0]}, but the images are {self.size[0]}x"
-                f"{self.size[1]}. Depth must be registered to the colour image, pixel for pixel."
+                f"{self.size[1]}. Depth must be registered to the colour image, with the same view."
             )
         depth = to_metres(stored[..., 0], self._units_per_metre(stored, name))
+        if depth.shape[::-1] != self.size:  # Blending depths across an edge would invent surfaces.
+            depth = cv2.resize(depth, self.size, interpolation=cv2.INTER_NEAREST_EXACT)
         return self.left_view.depth(depth) if self.left_view else depth
 
     def mask(self, path: Path) -> np.ndarray:
         """255 where a picture drawn over the raw images is transparent or not black, and otherwise 0."""
-        stored = ImageFiles(path.parent, [path.name]).read(0)
-        assert stored is not None
+        stored = read_image(path)
         if stored.shape[1::-1] != self.size:
             raise UserError(
                 f"{path}: is {stored.shape[1]}x{stored.shape[0]}, but the images are {self.size[0]}x"
                 f"{self.size[1]}. Draw the mask over one of them."
             )
-        brightness = stored[..., :3].max(axis=-1)
+        colour, alpha = split_alpha(stored)
+        brightness = colour.max(axis=-1)
         keep = brightness > brightness.max() / 32  # So paint on a frame works, and labels of 0 and 1 too.
-        if stored.shape[2] == 4:
-            keep |= stored[..., 3] < stored[..., 3].max() / 2
+        if alpha is not None:
+            keep |= alpha[..., 0] < alpha.max() / 2
         if not keep.any():
             raise UserError(f"{path}: hides the whole image. Make it white where the scene is.")
         mask = keep * np.uint8(255)

@@ -1,23 +1,46 @@
 """Works out what kind of recording a path is, or says what was expected there."""
 
-import dataclasses
 from pathlib import Path
 from types import ModuleType
 
 from jvo.errors import UserError
 from jvo.recordings.bags.cameras import read_bag
-from jvo.recordings.folders import Folder
-from jvo.recordings.images import IMAGE_SUFFIXES
-from jvo.recordings.kinds import VIDEO_SUFFIXES, is_bag, is_recording_file
-from jvo.recordings.layouts import euroc, kitti, kitti_raw, midair, plain, seven_scenes, tartanair, tum
+from jvo.recordings.folders.listing import Folder
+from jvo.recordings.kinds import VIDEO_SUFFIXES, is_bag, is_recording_file, model_file
+from jvo.recordings.layouts import (
+    euroc,
+    kitti,
+    kitti_raw,
+    midair,
+    plain,
+    reconstruction,
+    scannet,
+    seven_scenes,
+    stray_scanner,
+    tartanair,
+    tum,
+)
+from jvo.recordings.media.images import IMAGE_SUFFIXES
+from jvo.recordings.media.video import read_video
 from jvo.recordings.source import Choices, Source
-from jvo.recordings.video import read_video
 
-_KNOWN_LAYOUTS = (kitti, kitti_raw, midair, tum, euroc, tartanair, seven_scenes)
+_KNOWN_LAYOUTS = (
+    kitti,
+    kitti_raw,
+    midair,
+    tum,
+    euroc,
+    tartanair,
+    seven_scenes,
+    scannet,
+    stray_scanner,
+    reconstruction,
+)
 _SEARCH_DEPTH, _SEARCH_ENTRIES = 3, 500
 _EXPECTED = (
     "Expected a video, a bag, a folder of images, a folder with images/ and perhaps depth/ or right/, or a "
-    "sequence of KITTI, TUM RGB-D, ICL-NUIM, EuRoC, 7-Scenes, TartanAir or Mid-Air."
+    "sequence of KITTI, TUM RGB-D, ICL-NUIM, EuRoC, TUM-VI, 7-Scenes, ScanNet, TartanAir, Mid-Air, "
+    "Stray Scanner, COLMAP or nerfstudio."
 )
 
 
@@ -30,9 +53,9 @@ def find_source(path: Path, choices: Choices, *, calibrated: bool) -> Source:
     if topic := choices.image_topic or choices.depth_topic or choices.right_topic or choices.truth_topic:
         raise UserError(f"{path}: is not a bag, so it has no topic '{topic}'. Leave that option out.")
     if not path.is_dir():
-        return _read_file(path)
+        return _read_file(path, choices)
     folder = Folder(path)
-    layout = _layout_of(folder)
+    layout = layout_of(folder)
     whole = _enclosing_recording(path) if layout in (plain, None) else None
     stands_alone = calibrated or (whole and whole[1] is plain and path.absolute().name.lower() != "depth")
     if whole and (layout is None or not stands_alone):
@@ -41,13 +64,15 @@ def find_source(path: Path, choices: Choices, *, calibrated: bool) -> Source:
         inner = _only_recording_inside(folder)
         source = find_source(inner, choices, calibrated=calibrated)
         if inner.is_file() and (beside := folder.find("calib.txt", "calib.yaml", "groundtruth.txt")):
-            source = _noting(source, f"{beside} is not read. Give it to --calib, or to `jvo eval`.")
-        return _noting(source, f"the recording is {inner}.")
+            source = source.noting(f"{beside} is not read. Give it to --calib, or to `jvo eval`.")
+        return source.noting(f"the recording is {inner}.")
     source = layout.read(folder, choices)
-    return _noting(source, f"only these images are read. Give {whole[0]} for the rest.") if whole else source
+    return source.noting(f"only these images are read. Give {whole[0]} for the rest.") if whole else source
 
 
-def _read_file(path: Path) -> Source:
+def _read_file(path: Path, choices: Choices) -> Source:
+    if model := model_file(path):
+        return reconstruction.read_file(model, choices)
     if path.suffix.lower() in IMAGE_SUFFIXES:
         raise UserError(f"{path}: is one image, not a recording. Give its folder.")
     if path.suffix.lower() not in VIDEO_SUFFIXES or not path.is_file():
@@ -55,11 +80,7 @@ def _read_file(path: Path) -> Source:
     return read_video(path)
 
 
-def _noting(source: Source, note: str) -> Source:
-    return dataclasses.replace(source, notes=(note, *source.notes))
-
-
-def _layout_of(folder: Folder) -> ModuleType | None:
+def layout_of(folder: Folder) -> ModuleType | None:
     return next((layout for layout in (*_KNOWN_LAYOUTS, plain) if layout.recognises(folder)), None)
 
 
@@ -81,7 +102,7 @@ def _enclosing_recording(path: Path) -> tuple[Path, ModuleType] | None:
         if is_whole and (name in ("rgb", "depth") or name.startswith(("image_", "depth_"))):
             return parent.path, layout
     if name in plain.IMAGE_FOLDERS:
-        has_more = parent.find("depth", "right", "calib.txt", "times.txt")
+        has_more = parent.find("depth", "right", "calib.txt", "k.txt", "times.txt")
     else:
         has_more = parent.find(*plain.IMAGE_FOLDERS) if name in ("depth", "right") else None
     return (parent.path, plain) if has_more else None
@@ -99,7 +120,7 @@ def _only_recording_inside(top: Folder) -> Path:
             folder.path / name for folder in level for name in sorted(folder.names) if name != "__MACOSX"
         ]
         level = [Folder(path) for path in paths if path.is_dir()]
-        found = [folder.path for folder in level if _layout_of(folder)]
+        found = [folder.path for folder in level if layout_of(folder)]
         found += [path for path in paths if is_recording_file(path)]
     if len(found) == 1:
         return found[0]

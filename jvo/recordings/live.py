@@ -16,7 +16,7 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.recordings.calibration.reading import read_rig
-from jvo.recordings.images import turn_upright
+from jvo.recordings.media.orientation import display_orientation
 from jvo.recordings.recording import Frame
 from jvo.recordings.rectify import make_views
 
@@ -100,9 +100,7 @@ class LiveSource:
                 stamped = itertools.islice(_stamped(_surviving(container)), start, stop, stride)
                 views = {}  # By size: a stream may change it.
                 for index, (stamp, frame) in enumerate(stamped):
-                    image = turn_upright(
-                        np.array(frame.to_ndarray(format="rgb24")), round(frame.rotation / 90)
-                    )
+                    image = display_orientation(frame).apply(np.array(frame.to_ndarray(format="rgb24")))
                     if self._rig and (size := image.shape[1::-1]) not in views:
                         views[size] = make_views(self._rig.fitted(*size), stereo=False)[0]
                     yield Frame(index, stamp, views[size].image(image) if views else image, None, None)

@@ -11,17 +11,16 @@ from jvo.geometry.camera import Camera
 from jvo.geometry.host import make_pose, rotation_angle
 from jvo.recordings.calibration.reading import read_rig
 from jvo.recordings.calibration.rig import Rig
-from jvo.recordings.decoder import Decoder
+from jvo.recordings.decoder import Decoder, same_shape
 from jvo.recordings.finding import find_source
-from jvo.recordings.pixels import white_level
+from jvo.recordings.media.pixels import white_level
 from jvo.recordings.recording import Recording
 from jvo.recordings.rectify import View, make_views
-from jvo.recordings.source import Choices, Source
+from jvo.recordings.source import Choices, Source, first_picture, sample
 from jvo.trajectory import Trajectory
 from jvo.trajectory.poses import MAX_MAGNITUDE
 
 _FLIP_Y = np.diag([1.0, -1.0, 1.0, 1.0])
-_WHITE_SAMPLES = 8
 _WIDEST_USUAL_BASELINE = 2.0
 
 
@@ -57,18 +56,17 @@ def open_recording(
         truth_topic=truth_topic,
     )
     source = find_source(Path(path), choices, calibrated=bool(calib or fov_deg))
-    first = source.images.read(0)
-    assert first is not None
+    first = first_picture(source)
     size = first.shape[1], first.shape[0]
     rig = _choose_rig(source, calib, fov_deg, size)
     rig, truth, notes = _with_y_down(rig, source)
     stereo = source.rights is not None
-    rig = rig and (rig.with_baseline(baseline) if baseline else rig).fitted(*size)
+    rig = rig and (rig.with_baseline(baseline) if baseline else rig).fitted(*size, source.pixel_aspect)
     left, right = make_views(rig, stereo=stereo) if rig else (None, None)
     if truth is not None and left is not None and left.is_turned:
         truth = truth.of_frame(make_pose(left.R_raw_pinhole, np.zeros(3)))
-    if depth_scale is None and rig and rig.depth_scale:
-        source = dataclasses.replace(source, depth_scale=rig.depth_scale)
+    if truth is not None:
+        truth = dataclasses.replace(truth, image_stamps=source.stamps)
     if baseline and not stereo:
         notes += ("there are no right images, so the baseline is not used.",)
     if colour and not source.colour_pair:
@@ -76,12 +74,13 @@ def open_recording(
     if depth_scale and source.depths is None:
         notes += ("there are no depth images, so the depth scale is not used.",)
     baseline = (baseline or (rig.baseline if rig else None)) if stereo else None
+    depth_scale = depth_scale or (rig and rig.depth_scale) or source.stated_depth_scale
     white = _white(source, first)
     return Recording(
         path=source.path,
         layout=source.layout,
         size=size,
-        channels=1 if first.shape[2] == 1 else 3,
+        channels=1 if first.shape[2] <= 2 else 3,
         camera=left.pinhole if left else None,
         baseline=baseline,
         has_depth=source.depths is not None,
@@ -92,6 +91,7 @@ def open_recording(
             *source.notes,
             *(rig.notes if rig else ()),
             *notes,
+            *_depth_notes(source, size),
             *_baseline_notes(baseline),
             *_view_notes(left, right),
         ),
@@ -104,10 +104,14 @@ def open_recording(
 
 def read_truth(path: Path | str) -> Trajectory:
     """A recording's ground truth, for the camera of its frames, whose poses jvo estimates."""
-    recording = open_recording(path)
+    return truth_of(open_recording(path))
+
+
+def truth_of(recording: Recording) -> Trajectory:
+    """As `read_truth`, for a recording that is open."""
     if recording.truth is None:
         reasons = "".join(f" Note that {note}" for note in recording.notes if "left out:" in note)
-        raise UserError(f"{path}: has no ground truth. Give a trajectory file instead.{reasons}")
+        raise UserError(f"{recording.path}: has no ground truth. Give a trajectory file instead.{reasons}")
     truth, stamps = recording.truth, recording.stamps
     if truth.stamps is not None and np.isin(truth.stamps, stamps).all():  # So that rows can be paired too.
         truth = dataclasses.replace(truth, frames=np.searchsorted(stamps, truth.stamps))
@@ -134,7 +138,9 @@ def _choose_rig(
     size: tuple[int, int],
 ) -> Rig | None:
     if fov_deg is not None:
-        return Rig(origin="the field of view", left=Camera.from_fov(fov_deg, width=size[0], height=size[1]))
+        camera = Camera.from_fov(fov_deg, width=size[0], height=size[1])
+        camera = dataclasses.replace(camera, fy=camera.fy * source.pixel_aspect)
+        return Rig(origin="the field of view", left=camera)
     if not calib:
         return source.read_rig()
     paths = [calib] if isinstance(calib, Path | str) else calib
@@ -159,8 +165,17 @@ def _white(source: Source, first: np.ndarray) -> float:
     """One full scale for all frames keeps their brightness constant."""
     if first.dtype == np.uint8:
         return 255.0
-    indices = np.unique(np.linspace(0, len(source.stamps) - 1, _WHITE_SAMPLES).astype(int))
-    return max(white_level(image) for index in indices if (image := source.images.read(index)) is not None)
+    return max(map(white_level, sample(source.images, len(source.stamps))))
+
+
+def _depth_notes(source: Source, size: tuple[int, int]) -> tuple[str, ...]:
+    try:
+        depth = next(sample(source.depths, len(source.stamps)), None) if source.depths else None
+    except UserError:  # It is reported if depth is read.
+        return ()
+    if depth is None or (stored := (depth.shape[1], depth.shape[0])) == size or not same_shape(stored, size):
+        return ()
+    return (f"depth is {stored[0]}x{stored[1]}: it is resized to the images, as if it had the same view.",)
 
 
 def _baseline_notes(baseline: float | None) -> tuple[str, ...]:

@@ -9,21 +9,24 @@ from jvo.trajectory.association import nearest
 _MAX_DEPTH_GAP_SECONDS = 0.02  # TUM's own rule.
 _MAX_STEREO_GAP_SECONDS = 0.01
 _Stamps = Float[np.ndarray, " frames"]
-_Matches = tuple[Int[np.ndarray, " frames"], tuple[str, ...]]  # An index or -1 for each frame, and notes.
+Matches = tuple[Int[np.ndarray, " frames"], tuple[str, ...]]  # An index or -1 for each frame, and notes.
 
 
-def match_depth(origin: str, stamps: _Stamps, depth_stamps: Float[np.ndarray, " n"]) -> _Matches:
+def match_depth(origin: str, stamps: _Stamps, depth_stamps: Float[np.ndarray, " n"]) -> Matches:
     """A frame that finds no depth stays in the recording."""
-    closest = _match(origin, stamps, depth_stamps, _MAX_DEPTH_GAP_SECONDS)
+    # At a high rate, the next depth image would stand in for one that was dropped.
+    step = float(np.median(np.diff(depth_stamps))) if len(depth_stamps) > 1 else np.inf
+    max_gap = min(_MAX_DEPTH_GAP_SECONDS, 0.65 * step)
+    closest = _match(origin, stamps, depth_stamps, max_gap)
     lone = int((closest < 0).sum())
     note = (
-        f"{origin} has no depth within {_MAX_DEPTH_GAP_SECONDS} s of {lone} of the {len(stamps)} images: "
+        f"{origin} has no depth within {max_gap:.2g} s of {lone} of the {len(stamps)} images: "
         "those frames have no depth readings."
     )
     return closest, (note,) if lone else ()
 
 
-def match_right(origin: str, stamps: _Stamps, right_stamps: Float[np.ndarray, " n"]) -> _Matches:
+def match_right(origin: str, stamps: _Stamps, right_stamps: Float[np.ndarray, " n"]) -> Matches:
     """A frame that finds no right image has to be left out."""
     quarter_step = float(np.median(np.diff(stamps))) / 4 if len(stamps) > 1 else np.inf
     closest = _match(origin, stamps, right_stamps, min(_MAX_STEREO_GAP_SECONDS, quarter_step))

@@ -86,6 +86,8 @@ class Recording:
         """`T_world_camera` at each frame's time, and whether the truth covers it. Nothing is extrapolated."""
         if self.truth is None or self.truth.stamps is None:
             return np.tile(np.eye(4), (len(self), 1, 1)), np.zeros(len(self), bool)
+        if not self.truth.has_rotations:
+            raise UserError(f"{self.path}: its ground truth has positions only. Give one with rotations too.")
         steps = np.diff(self.truth.stamps)
         usual_step = float(np.median(steps)) if len(steps) else 0.0
         max_gap = max(_MAX_GAP_STEPS * usual_step, _MAX_GAP_SECONDS)

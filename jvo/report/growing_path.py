@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from jvo.errors import UserError, import_extra
 from jvo.geometry.camera import Camera
@@ -91,6 +91,22 @@ class Viewer:
 
     def draw_landmarks(self, points_world: Float[np.ndarray, "points 3"]) -> None:
         self._stream.log("landmarks", self._rerun.Points3D(points_world))
+
+    def draw_map(
+        self,
+        points: Float[np.ndarray, "points 3"],
+        colours: UInt8[np.ndarray, "points 3"],
+        positions: Float[np.ndarray, "frames 3"],
+        loops: Int[np.ndarray, "loops 2"],
+    ) -> None:
+        """The finished map and the corrected path, which replace the odometry after the last frame."""
+        rerun, log = self._rerun, self._stream.log
+        self._stream.set_time("frame", sequence=len(positions))
+        for name in "path", "camera", "view/image", "view/image/tracks", "landmarks":
+            log(name, rerun.Clear(recursive=False))
+        log("map/landmarks", rerun.Points3D(points, colors=colours))
+        log("map/path", rerun.LineStrips3D([positions]))
+        log("map/loops", rerun.LineStrips3D(list(positions[loops]), colors=(255, 0, 0)))
 
     def __enter__(self) -> Self:
         return self

@@ -41,6 +41,10 @@ def page(title: str, blocks: Iterable[Html]) -> str:
     )
 
 
+def escaped(text: str) -> Html:
+    return Html(html.escape(text))
+
+
 def heading(text: str) -> Html:
     return Html(f"<h2>{html.escape(text)}</h2>")
 
@@ -54,8 +58,12 @@ def preformatted(text: str) -> Html:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Html:
-    def row(tag: str, cells: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+    return marked_up_table(map(escaped, header), (map(escaped, cells) for cells in rows))
+
+
+def marked_up_table(header: Iterable[Html], rows: Iterable[Iterable[Html]]) -> Html:
+    def row(tag: str, cells: Iterable[Html]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>"
 
     return Html("<table>" + row("th", header) + "".join(row("td", cells) for cells in rows) + "</table>")
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from jvo.report.columns import aligned
 from jvo.report.spreadsheet import guard_formula
 from jvo.trajectory.alignment import ALIGNMENTS
+from jvo.trajectory.association import HANDFUL
 from jvo.trajectory.evaluation import Evaluation, Rpe
-from jvo.trajectory.poses import Trajectory
+from jvo.trajectory.poses import TrackingRun, Trajectory
 
 Facts = Sequence[tuple[str, str]]
 Cell = str | int | float | None
@@ -59,6 +60,8 @@ def facts_of(result: Evaluation) -> Facts:
             f"over {kitti.segments} segments"
         )
     rpe = "not defined: no two paired poses are that far apart"
+    if result.ate_rotation_deg is None:
+        rpe = drift = "not defined: a trajectory has positions only"
     if result.rpe:
         rpe = (
             f"{result.rpe.translation.rmse:.6f} m and {result.rpe.rotation_deg.rmse:.6f} deg "
@@ -66,6 +69,8 @@ def facts_of(result: Evaluation) -> Facts:
         )
     return [
         ("pairs", pairs),
+        ("coverage", f"{100 * result.coverage:.1f} % of the reference{': a partial run' * result.partial}"),
+        *([("run", _counts(result.run))] if result.run else []),
         ("alignment", f"{result.alignment} ({ALIGNMENTS[result.alignment]}){scale}"),
         ("ATE", f"{result.ate.rmse:.6f} m (RMSE)"),
         ("RPE", rpe),
@@ -73,12 +78,20 @@ def facts_of(result: Evaluation) -> Facts:
     ]
 
 
+def _counts(run: TrackingRun) -> str:
+    maps = [] if run.maps is None else [f"{run.maps} map{'s' * (run.maps > 1)}"]
+    ending = ["killed, with no summary" if run.maps is None else "interrupted"] * (not run.finished)
+    return "; ".join([f"{run.lost_frames} of {run.frames} frames lost", *maps, *ending])
+
+
 def grids_of(result: Evaluation) -> list[Grid]:
     """One estimate's statistics, its drift by length and its relative errors."""
     errors = {"ATE, position (m)": result.ate, "ATE, rotation (deg)": result.ate_rotation_deg}
     if rpe := result.rpe:
         errors |= {"RPE, translation (m)": rpe.translation, "RPE, rotation (deg)": rpe.rotation_deg}
-    statistics = [(name, *(getattr(value, key) for key in _STATISTICS)) for name, value in errors.items()]
+    statistics = [
+        (name, *(getattr(value, key, None) for key in _STATISTICS)) for name, value in errors.items()
+    ]
     drifts = [
         (f"{length} m", drift.translation_percent, drift.rotation_deg_per_100m, drift.segments)
         for length, drift in (result.kitti.by_length.items() if result.kitti else ())
@@ -107,12 +120,34 @@ def comparison(results: Mapping[str, Evaluation]) -> Grid:
     span = next((f" over {_span(result.rpe)}" for result in results.values() if result.rpe), "")
     header = ["estimate", "pairs", "alignment", "scale", "ATE (m)", f"RPE{span} (m)", f"RPE{span} (deg)"]
     rows: list[Sequence[Cell]] = []
+    best = _best(results)
     for name, result in results.items():
         rpe, kitti = result.rpe, result.kitti
         steps = (rpe.translation.rmse, rpe.rotation_deg.rmse) if rpe else (None, None)
         drift = (kitti.translation_percent, kitti.rotation_deg_per_100m) if kitti else (None, None)
-        rows.append((name, result.pairs, result.alignment, result.scale, result.ate.rmse, *steps, *drift))
-    return Grid([*header, "drift (%)", "drift (deg/100 m)"], rows)
+        remarks = (
+            ["best"] * (name in best)
+            + ["partial"] * _is_partial(result, results)
+            + ([_counts(result.run)] if result.run else [])
+        )
+        figures = result.ate.rmse, *steps, *drift, 100 * result.coverage
+        rows.append((name, result.pairs, result.alignment, result.scale, *figures, "; ".join(remarks)))
+    return Grid([*header, "drift (%)", "drift (deg/100 m)", "coverage (%)", "remarks"], rows)
+
+
+def _is_partial(result: Evaluation, results: Mapping[str, Evaluation]) -> bool:
+    """Also a handful of poses beside many, since an alignment fits few poses too well."""
+    most = max(other.pairs for other in results.values())
+    return result.partial or result.pairs < min(HANDFUL, most / 10)
+
+
+def _best(results: Mapping[str, Evaluation]) -> list[str]:
+    """The whole runs with the least ATE. A fitted scale lowers it, so unlike alignments have no best."""
+    whole = {name: result for name, result in results.items() if not _is_partial(result, results)}
+    if len(results) < 2 or len({result.alignment for result in whole.values()}) != 1:
+        return []
+    least = min(result.ate.rmse for result in whole.values())
+    return [name for name, result in whole.items() if result.ate.rmse == least]
 
 
 def labelled(facts: Facts) -> str:
@@ -137,15 +172,21 @@ def as_csv(results: Mapping[str, Evaluation]) -> str:
 
 def as_latex(results: Mapping[str, Evaluation]) -> str:
     """The comparison as a `tabular` that needs no package."""
-
-    def line(cells: Sequence[str]) -> str:
-        first, *rest = (cell.translate(_LATEX) for cell in cells)
-        return " & ".join([f"{{{first}}}", *rest]) + r" \\"  # Braces keep a leading [ or * from the \\ above.
-
     grid = comparison(results)
-    rows = map(line, grid.formatted(".4f", missing="--"))
-    begin = r"\begin{tabular}{l" + "r" * (len(grid.header) - 1) + "}"
-    return "\n".join([begin, r"\hline", line(grid.header), r"\hline", *rows, r"\hline", r"\end{tabular}", ""])
+    header, *rows = ([*map(latex_text, row)] for row in (grid.header, *grid.formatted(".4f", missing="--")))
+    return tabular(header, rows)
+
+
+def latex_text(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def tabular(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Of cells that are LaTeX already."""
+    # Braces keep a leading [ or * from the \\ above.
+    top, *lines = (" & ".join([f"{{{first}}}", *rest]) + r" \\" for first, *rest in (header, *rows))
+    begin = r"\begin{tabular}{l" + "r" * (len(header) - 1) + "}"
+    return "\n".join([begin, r"\hline", top, r"\hline", *lines, r"\hline", r"\end{tabular}", ""])
 
 
 def _span(rpe: Rpe) -> str:

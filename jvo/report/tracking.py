@@ -1,8 +1,10 @@
 """What `jvo track` says about a run: a few sentences, and a page."""
 
+import collections
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
@@ -10,10 +12,16 @@ from jvo.report import page
 from jvo.report.page import Html, Picture
 from jvo.trajectory import Trajectory
 
-# A frame's number, its grey image, and each inlier's pixel in the reference keyframe and in the frame.
-Snapshot = tuple[int, UInt8[np.ndarray, "height width"], Float[np.ndarray, "inliers 2 2"]]
-
 _MOST_NAMED = 5
+_NOTICEABLE = 0.02  # As a share of the image.
+_MAP_SIZE = np.array([900, 600])
+
+
+class Snapshot(NamedTuple):
+    number: int
+    image: UInt8[np.ndarray, "height width"]
+    matches: Float[np.ndarray, "inliers 2 2"]  # Each one's pixel in the reference keyframe, and in the frame.
+    fixed: Bool[np.ndarray, "height width"]  # What was taken to be fixed to the camera.
 
 
 class Series(NamedTuple):
@@ -23,29 +31,53 @@ class Series(NamedTuple):
     tracked: Bool[np.ndarray, " frames"]
 
 
+class Overview(NamedTuple):
+    """A finished map, in its own frame."""
+
+    points: Float[np.ndarray, "points 3"]
+    colours: UInt8[np.ndarray, "points 3"]
+    positions: Float[np.ndarray, "frames 3"]
+    loops: Int[np.ndarray, "loops 2"]  # Rows of those.
+
+
 def findings(summary: Mapping[str, Any]) -> list[str]:
     """The sentences that a user must read before trusting the trajectory."""
     said = [
         f"{summary['frames']} frames in {summary['mode']} mode, at {summary['frames_per_second']:.0f} "
-        f"a second after a start-up of {summary['startup_seconds']:.1f} s."
+        f"a second after {summary['startup_seconds']:.1f} s of loading and compiling."
     ]
+    said += [note[0].upper() + note[1:] for note in summary.get("rig", {}).get("notes", ())]
     if summary["interrupted"]:
         said.append("The run was interrupted. The poses so far are kept.")
     if (agreement := summary["prior_agreement"]) is not None:
         said.append(f"The prior's directions agree with the measured ones by {agreement:.2f}, of 1 at best.")
     if not summary["metric_scale"]:
-        cause = "one camera cannot measure it" + (
-            "" if agreement is None else ", and this prior cannot give it"
-        )
-        said.append(f"The scale is not metric: {cause}. Score with --align sim3.")
-    elif summary["mode"] == "mono":
+        cause = "the map has none" if summary["located"] else "one camera cannot measure it"
+        cause += "" if agreement is None or summary["located"] else ", and this prior cannot give it"
+        said.append(f"The scale is not metric: {cause}.")
+    elif summary["mode"] == "mono" and not summary["located"]:
         said.append("The scale is the prior's: the metres are only as right as that model's.")
     if summary["starting_frames"]:
         position = "the prior's translation" if summary["metric_scale"] else "a rotation only"
         said.append(f"{summary['starting_frames']} frames have {position}: too little motion to show depth.")
     if gaps := summary["gaps"]:
-        named = _some([str(first) if first == last else f"{first}-{last}" for first, last in gaps])
-        said.append(f"{summary['lost_frames']} frames were lost, and their poses are guesses: {named}.")
+        said.append(f"{summary['lost_frames']} frames were lost, and their poses are guesses.")
+        by_cause = collections.defaultdict(list)
+        for (first, last), why in zip(gaps, summary["gap_causes"], strict=True):
+            by_cause[why["explanation"], why["advice"]].append(
+                str(first) if first == last else f"{first}-{last}"
+            )
+        said += [f"At {_some(named)}, {cause}. {advice}" for (cause, advice), named in by_cause.items()]
+    if summary["fixed_share"] > _NOTICEABLE:
+        said.append(f"{summary['fixed_share']:.0%} of the image is fixed to the camera, and was masked.")
+    if summary["located"]:
+        said.append(f"The poses are in the frame and the scale of the map in {summary['map']}.")
+    elif summary["located"] is False:
+        said.append(
+            f"No place of the map in {summary['map']} was recognised: the poses are NOT in its frame."
+        )
+    if loops := summary["loops"]:
+        said.append(f"{len(loops)} pairs of frames show a place again, and have corrected the path.")
     if restarts := summary["restarts"]:
         effect = "The parts are only loosely joined" if summary["metric_scale"] else "Each has its own scale"
         said.append(f"A new map starts at frame {_some(list(map(str, restarts)))}. {effect}.")
@@ -63,6 +95,7 @@ def tracking_page(
     truth: Trajectory | None,
     series: Series,
     snapshots: Sequence[Snapshot],
+    overview: Overview | None,
 ) -> str:
     from jvo.report.trajectories import trajectory_blocks
 
@@ -76,10 +109,41 @@ def tracking_page(
         page.heading("Inliers and uncertainty"),
         page.picture(_series_picture(series, summary["gaps"], "m" if metric else "own units"), caption),
     ]
+    if overview is not None:
+        caption = (
+            "The landmarks in their colours, and the path in blue. Red lines join the ends of each loop."
+        )
+        blocks += [page.heading("Map"), page.picture(map_picture(overview), caption)]
     if snapshots:
         caption = "Each line runs from a point's place in the reference keyframe to its place in the frame."
+        caption += " Red marks what was found to be fixed to the camera, and masked."
         blocks += [page.heading("Tracks"), page.picture(_tracks_picture(snapshots), caption)]
     return page.page("Tracking", blocks)
+
+
+def map_picture(overview: Overview) -> Picture:
+    """Along the direction in which the path spreads least, which for most is from above."""
+    points, colours, positions, loops = overview
+    everything = np.vstack([positions, points])
+    level = np.diag([1, 0, 1]) * (0.05 * positions.var(0).sum() + 1e-12)  # For a path that is straight.
+    down, _, across = np.linalg.eigh(np.cov(positions.T, bias=True) + level)[1].T
+    down = np.copysign(1, down[1]) * down
+    axes = np.array([across, np.cross(across, down), down]).T
+    bounds = np.vstack([positions @ axes, np.quantile(everything @ axes, [0.02, 0.98], axis=0)])[:, :2]
+    zoom = 0.9 * (_MAP_SIZE / (np.ptp(bounds, axis=0) + 1e-9)).min()
+
+    def pixels(places: Float[np.ndarray, "n 3"]) -> Int[np.ndarray, "n 2"]:
+        offsets = places @ axes[:, :2] - (bounds.min(0) + bounds.max(0)) / 2
+        return np.rint(zoom * offsets + _MAP_SIZE / 2).clip(-2, _MAP_SIZE).astype(np.int32)
+
+    canvas = np.full((*(_MAP_SIZE + 4)[::-1], 3), 225, np.uint8)  # Its rim takes what lies outside.
+    order = np.argsort(-points @ down)  # The highest are drawn last.
+    x, y = pixels(points[order]).T
+    canvas[y[:, None] + [0, 0, 1, 1], x[:, None] + [0, 1, 0, 1]] = colours[order, None]
+    path = pixels(positions)
+    cv2.polylines(canvas, [path], False, (20, 90, 220), 2, cv2.LINE_AA)
+    cv2.polylines(canvas, list(path[loops]), False, (230, 30, 30), 1, cv2.LINE_AA)
+    return canvas[:-4, :-4]
 
 
 def _series_picture(series: Series, gaps: Sequence[tuple[int, int]], unit: str) -> Picture:
@@ -104,11 +168,15 @@ def _series_picture(series: Series, gaps: Sequence[tuple[int, int]], unit: str) 
 def _tracks_picture(snapshots: Sequence[Snapshot]) -> Picture:
     from matplotlib.collections import LineCollection
 
-    rows, (height, width) = -(-len(snapshots) // 2), snapshots[0][1].shape
+    rows, (height, width) = -(-len(snapshots) // 2), snapshots[0].image.shape
     figure = page.new_figure(9.0, rows * (4.5 * min(height / width, 1.5) + 0.35))
-    for place, (frame, image, matches) in enumerate(snapshots, 1):
+    for place, (frame, image, matches, fixed) in enumerate(snapshots, 1):
         axes = figure.add_subplot(rows, 2, place)
-        axes.imshow(image, cmap="gray", vmin=0, vmax=255)
+        axes.imshow(
+            np.where(
+                fixed[..., None], image[..., None] // 2 + np.array([127, 0, 0], np.uint8), image[..., None]
+            )
+        )
         axes.add_collection(LineCollection(list(matches), colors="lime", linewidths=0.5), autolim=False)
         axes.plot(*matches[:, 1].T, ".", color="orange", markersize=2, scalex=False, scaley=False)
         axes.set_title(f"frame {frame}: {len(matches)} inliers", fontsize=10)

@@ -36,8 +36,14 @@ def training_report(
     baselines: Mapping[str, Mapping[str, float]],
     pictures: Mapping[str, page.Picture],
     config_text: str,
+    input_wait_share: float | None = None,
 ) -> str:
     """`rows` are those of metrics.jsonl."""
+    waits = (
+        []
+        if input_wait_share is None
+        else [f"The training step waited for data {input_wait_share:.0%} of the time."]
+    )
     return page.page(
         f"Run {name}",
         [
@@ -46,6 +52,7 @@ def training_report(
             *(page.picture(pixels, caption) for caption, pixels in pictures.items()),
             page.heading("Curves"),
             page.picture(_curves(rows), "Each logged value against the step"),
+            *map(page.paragraph, waits),
             page.heading("Config"),
             page.preformatted(config_text),
         ],

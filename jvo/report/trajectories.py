@@ -34,12 +34,12 @@ def path_picture(estimates: Mapping[str, Trajectory], reference: Trajectory | No
     panels = figure.subplots(1, 2, width_ratios=(3, 2))
     for axes, (across, up) in zip(panels, (plane, side), strict=True):
         for index, path in enumerate(paths, 0 if reference is None else -1):
-            colour, style = ("black", "--") if index < 0 else (_colour(index), "-")
+            ink, style = ("black", "--") if index < 0 else (colour(index), "-")
             axes.plot(
                 path[:, across],
                 path[:, up],
                 style,
-                color=colour,
+                color=ink,
                 lw=1.2,
                 marker="o",
                 markevery=[0][: len(path)],
@@ -48,7 +48,7 @@ def path_picture(estimates: Mapping[str, Trajectory], reference: Trajectory | No
         axes.set_aspect("equal", adjustable="datalim")
     if flattest == 1:
         panels[1].invert_yaxis()  # In optical axes, y points down.
-    return _finished(figure, [name for name, _ in named])
+    return with_legend(figure, [name for name, _ in named])
 
 
 def trajectory_blocks(estimate: Trajectory, reference: Trajectory | None, align: str) -> list[Html]:
@@ -56,7 +56,7 @@ def trajectory_blocks(estimate: Trajectory, reference: Trajectory | None, align:
     reason = "there is no ground truth."
     if reference is not None:
         try:
-            result = evaluate(reference, estimate, align)
+            result = evaluate(reference, estimate, align if reference.metric else "sim3")
         except UserError as error:
             reason = str(error)
         else:
@@ -102,7 +102,7 @@ def _pictures(
     }
     rows = np.concatenate([result.details.rows.reference_rows for result in results.values()])
     covered = reference.take(slice(rows.min(), rows.max() + 1))
-    align = next(iter(results.values())).alignment
+    align = " or ".join(dict.fromkeys(result.alignment for result in results.values()))
     pictures = {
         f"Paths in metres, with alignment {align}. A dot marks each start.": path_picture(aligned, covered),
         f"The error of each pose, with alignment {align}.": _error_picture(reference, results),
@@ -158,22 +158,24 @@ def _two_plots(
     for column, (axes, quantity) in enumerate(zip(panels, quantities, strict=True), 1):
         for index, curve in enumerate(curves.values()):
             points = _thinned(np.reshape(curve, (-1, 3)))
-            axes.plot(points[:, 0], points[:, column], color=_colour(index), lw=1.2, marker=marker)
+            axes.plot(points[:, 0], points[:, column], color=colour(index), lw=1.2, marker=marker)
         axes.set(xlabel=across, ylabel=quantity, ylim=(0, 1.05 * axes.get_ylim()[1]))
-    return _finished(figure, list(curves))
+    return with_legend(figure, list(curves))
 
 
-def _finished(figure: "Figure", names: Sequence[str]) -> Picture:
+def with_legend(figure: "Figure", names: Sequence[str]) -> Picture:
+    """Draws a figure, with `names` for the first lines of its first panel."""
     for axes in figure.axes:
         axes.grid(alpha=0.3)
     labels = [name if len(name) <= _MAX_LABEL_LENGTH else f"...{name[-_MAX_LABEL_LENGTH:]}" for name in names]
     # The leading space keeps older matplotlib from hiding a name that starts with an underscore.
     labels = [f" {label}" for label in labels]
-    figure.legend(figure.axes[0].lines, labels, loc="outside upper center", ncols=3, frameon=False)
+    lines = figure.axes[0].lines[: len(labels)]
+    figure.legend(lines, labels, loc="outside upper center", ncols=3, frameon=False)
     return page.rasterise(figure)
 
 
-def _colour(index: int) -> str:
+def colour(index: int) -> str:
     return f"C{index % 10}"
 
 

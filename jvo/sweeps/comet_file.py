@@ -65,8 +65,6 @@ def from_comet(sweep: dict[str, Any], note: Callable[[str], None]) -> dict[str, 
     spec, algorithm = sweep.get("spec") or {}, sweep["algorithm"]
     if algorithm not in ("grid", "random", "bayes") or not isinstance(spec, dict):
         raise UserError("`algorithm` must be grid, random or bayes, and `spec` a dictionary. Correct them.")
-    if algorithm == "bayes":
-        note("jvo has no Bayesian search, so the same space is searched at random.")
     parameters: dict[str, Any] = {}
     for name, parameter in sweep["parameters"].items():
         key, values = _parameter(str(name), parameter, spec.get("gridSize", 10))
@@ -84,7 +82,7 @@ def from_comet(sweep: dict[str, Any], note: Callable[[str], None]) -> dict[str, 
         note(f"'{metric}' is taken to be the validation split's `{loss}`. Choose another with --metric.")
         metric = loss
     return {
-        "search": "grid" if algorithm == "grid" else "random",
+        "search": algorithm,
         "trials": spec.get("maxCombo") or None,
         "repeats": sweep.get("trials", 1),
         "seed": seed % 2**31 if isinstance(seed := spec.get("seed") or 0, int) else seed,

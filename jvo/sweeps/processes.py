@@ -1,16 +1,15 @@
 """Runs trials side by side, each as `jvo train` in a process that sees one device."""
 
 import collections
-import contextlib
 import os
-import signal
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from jvo.support.signals import caught_signals, end_as
 
 _POLL_SECONDS = 0.1
 _COUNT_GPUS = "import jax; print(sum(device.platform == 'gpu' for device in jax.local_devices()))"
@@ -34,22 +33,30 @@ def find_devices() -> list[str | None]:
 
 
 def run_jobs(
-    jobs: Sequence[Job], devices: Sequence[str | None], finished: Callable[[Job, int], None]
+    jobs: Iterable[Job], devices: Sequence[str | None], finished: Callable[[Job, int], None]
 ) -> None:
-    """Calls `finished` with each exit status. On Ctrl-C or SIGTERM, the running trials save and end."""
-    waiting, free = collections.deque(jobs), collections.deque(devices)
+    """Takes a job only when a device is free, and calls `finished` with each exit status.
+
+    On Ctrl-C or SIGTERM, the running trials save and end.
+    """
+    waiting, free = iter(jobs), collections.deque(devices)
     running: dict[subprocess.Popen[bytes], tuple[Job, str | None]] = {}
     try:
-        with _terminating_like_ctrl_c():
-            while waiting or running:
-                while waiting and free:
-                    job, device = waiting.popleft(), free.popleft()
+        with caught_signals() as received:
+            while not received:
+                while free and (job := next(waiting, None)):
+                    device = free.popleft()
                     running[_start(job, device)] = job, device
+                if not running:
+                    break
                 time.sleep(_POLL_SECONDS)
-                for process in [process for process in running if process.poll() is not None]:
+                # A trial that the same Ctrl-C ended has not failed.
+                for process in [each for each in running if each.poll() is not None and not received]:
                     job, device = running.pop(process)
                     free.append(device)
                     finished(job, process.returncode)
+        if received:
+            end_as(received[0])
     finally:
         for process in running:
             process.terminate()
@@ -62,12 +69,3 @@ def _start(job: Job, device: str | None) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "jvo.main", "train", *job.arguments]
     with job.log.open("ab") as log:
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
-
-
-@contextlib.contextmanager
-def _terminating_like_ctrl_c() -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-            stack.callback(signal.signal, signal.SIGTERM, earlier or signal.SIG_DFL)
-        yield

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from annotated_types import Interval
 
-from jvo.config import Index
+from jvo.config.schema import Index
 from jvo.errors import UserError
 
 MAX_TRIALS = 10_000
@@ -47,16 +47,38 @@ class Range:
 
     def at(self, share: float, *, drawn: bool = False) -> float:
         """The value below which this share of the range lies."""
-        low, high = -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+        low, high = self._bounds
         if self.mean is not None and self.std is not None:
             value = statistics.NormalDist(self.mean, self.std).inv_cdf(min(max(share, 1e-9), 1 - 1e-9))
         else:
-            margin = 0.5 * (self.integer and drawn and not self.log)  # The two ends get a whole share too.
-            start, end = (math.log(low), math.log(high)) if self.log else (low - margin, high + margin)
+            start, end = self._ends(drawn)
             value = start + share * (end - start)
         value = math.exp(min(value, 700)) if self.log else value
         value = min(max(value if self.integer else float(f"{value:.{_DIGITS}g}"), low), high)
         return round(value) if self.integer else value
+
+    def share_below(self, value: float) -> float:
+        """The share at which `value` is drawn."""
+        place = math.log(max(value, 1e-300)) if self.log else value  # An integer may be rounded to 0.
+        if self.mean is not None and self.std is not None:
+            return statistics.NormalDist(self.mean, self.std).cdf(place)
+        start, end = self._ends(drawn=True)
+        return (place - start) / (end - start) if end > start else 0.5
+
+    def _ends(self, drawn: bool) -> tuple[float, float]:
+        assert self.min is not None and self.max is not None
+        margin = 0.5 * (self.integer and drawn)  # The two ends get a whole share too.
+        return (
+            (math.log(self.min), math.log(self.max)) if self.log else (self.min - margin, self.max + margin)
+        )
+
+    def __contains__(self, value: Any) -> bool:
+        low, high = self._bounds
+        return isinstance(value, int | float) and low <= value <= high
+
+    @property
+    def _bounds(self) -> tuple[float, float]:
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
 
     def grid(self) -> list[float]:
         shares = (
@@ -69,10 +91,10 @@ class Range:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Search:
-    search: Literal["grid", "random"] = "grid"
-    trials: _Trials | None = None  # A random search needs it. A grid stops after so many.
+    search: Literal["grid", "random", "bayes"] = "grid"
+    trials: _Trials | None = None  # A grid stops after so many. The other searches need it.
     repeats: _Trials = 1  # Runs of each trial, with consecutive seeds.
-    seed: Index = 0  # Of the random search.
+    seed: Index = 0  # Of the draws.
     metric: str | None = None  # With none, `train.monitor`.
     goal: Literal["min", "max"] | None = None
 
@@ -81,31 +103,37 @@ Space = Mapping[str, list[Any] | Range]
 
 
 def list_trials(search: Search, space: Space) -> list[Trial]:
-    """In an order that more `trials` only extend."""
-    if search.search == "random":
+    """In an order that more `trials` only extend. For a Bayesian search, those of a random one."""
+    if search.search != "grid":
         if search.trials is None:
-            raise UserError("a random search needs a number of trials. Set `trials`, or pass --trials N.")
-        count, rows = search.trials, _draws(search.seed, space, _DRAWS_FOR_A_TRIAL * search.trials)
+            raise UserError(
+                f"a {search.search} search needs a number of trials. Set `trials`, or pass --trials N."
+            )
+        count, trials = search.trials, random_trials(search.seed, space, search.trials)
     else:
         axes = [values.grid() if isinstance(values, Range) else values for values in space.values()]
-        count, rows = min(math.prod(map(len, axes)), search.trials or math.inf), itertools.product(*axes)  # type: ignore[assignment]
+        count = min(math.prod(map(len, axes)), search.trials or math.inf)  # type: ignore[assignment]
+        trials = (dict(zip(space, row, strict=True)) for row in itertools.product(*axes))
     if count * search.repeats > MAX_TRIALS:
         raise UserError(
             f"the sweep has {count * search.repeats:,} runs, over the limit of {MAX_TRIALS:,}. Use fewer "
             "values, or a random search."
         )
     distinct: dict[str, Trial] = {}
-    for row in rows:
-        distinct.setdefault(repr(row), dict(zip(space, row, strict=True)))
+    for trial in trials:
+        distinct.setdefault(repr(trial), trial)
         if len(distinct) == count:
             break
     return list(distinct.values())
 
 
-def _draws(seed: int, space: Space, count: int) -> Iterator[tuple[Any, ...]]:
+def random_trials(seed: int, space: Space, count: int) -> Iterator[Trial]:
+    """Enough draws to hold `count` distinct ones, if the space has them."""
     rng = np.random.default_rng(seed)
-    for _ in range(count):
-        yield tuple(
-            values.at(share, drawn=True) if isinstance(values, Range) else values[int(share * len(values))]
-            for values, share in zip(space.values(), rng.random(len(space)).tolist(), strict=True)
-        )
+    for _ in range(_DRAWS_FOR_A_TRIAL * count):
+        yield {
+            key: values.at(share, drawn=True)
+            if isinstance(values, Range)
+            else values[int(share * len(values))]
+            for (key, values), share in zip(space.items(), rng.random(len(space)).tolist(), strict=True)
+        }

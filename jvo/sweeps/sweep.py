@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import filelock
 
 from jvo.errors import UserError, suggest
-from jvo.files import make_output_folder, write_atomically
-from jvo.sweeps.space import Trial
-from jvo.training.run_folder import RESULTS, check_format, read_json, read_results
+from jvo.support.files import make_output_folder, write_atomically
+from jvo.sweeps.space import Space, Trial
+from jvo.training.storage.run_folder import RESULTS, check_format, read_json, read_results
 
 FORMAT_VERSION = 1
 RECORD = "sweep.json"
@@ -33,16 +33,26 @@ class Row(NamedTuple):
     score: float | None  # The mean over its runs, if all have finished.
     std: float | None
 
+    def cost(self, goal: str) -> float | None:
+        """The score as something to minimise."""
+        return self.score if self.score is None or goal == "min" else -self.score
+
 
 def list_runs(trials: Sequence[Trial], repeats: int, seed: int) -> list[Run]:
     """`seed` is the config's."""
-    if repeats == 1:
-        return [Run(f"trial-{number}", number, trial) for number, trial in enumerate(trials)]
     return [
-        Run(f"trial-{number}-{repeat}", number, {**trial, "seed": trial.get("seed", seed) + repeat})
+        Run(
+            _run_name(number, repeat, repeats),
+            number,
+            trial if repeats == 1 else {**trial, "seed": trial.get("seed", seed) + repeat},
+        )
         for number, trial in enumerate(trials)
         for repeat in range(repeats)
     ]
+
+
+def _run_name(trial: int, repeat: int, repeats: int) -> str:
+    return f"trial-{trial}" if repeats == 1 else f"trial-{trial}-{repeat}"
 
 
 def as_overrides(values: Trial) -> list[str]:
@@ -71,13 +81,34 @@ def claim(folder: Path, settings: Mapping[str, Any], runs: Sequence[Run]) -> Ite
             raise UserError(f"{folder / RECORD}: is damaged. Restore it, or choose another --out.")
         changed = [run.name for run in runs if known.get(run.name, run.values) != run.values]
         if changed or old.get("config") != settings:
-            what = f"other values in {changed[0]}" if changed else "another config"
-            raise UserError(
-                f"{folder}: holds a sweep with {what}. Undo that change, or choose another --out."
-            )
-        record = {**new, "runs": {**known, **{run.name: run.values for run in runs}}}
-        write_atomically(folder / RECORD, json.dumps(record, indent=2) + "\n")
+            raise _other_sweep(folder, f"other values in {changed[0]}" if changed else "another config")
+        _write_record(folder, {**new, "runs": known}, runs)
         yield
+
+
+def add_runs(folder: Path, runs: Sequence[Run]) -> None:
+    """For a sweep that chooses its trials as it goes, in a folder that it has claimed."""
+    _write_record(folder, read_json(folder / RECORD), runs)
+
+
+def _write_record(folder: Path, record: dict[str, Any], runs: Sequence[Run]) -> None:
+    record["runs"] |= {run.name: run.values for run in runs}
+    write_atomically(folder / RECORD, json.dumps(record, indent=2) + "\n")
+
+
+def recorded_trials(folder: Path, space: Space, repeats: int) -> list[Trial]:
+    """Those that a claimed folder has already, which must lie in `space`."""
+    known, trials = read_json(folder / RECORD)["runs"], list[Trial]()
+    while (name := _run_name(len(trials), 0, repeats)) in known:
+        values = known[name] if isinstance(known[name], dict) else {}
+        if not all(key in values and values[key] in allowed for key, allowed in space.items()):
+            raise _other_sweep(folder, f"other values in {name}")
+        trials.append({key: values[key] for key in space})
+    return trials
+
+
+def _other_sweep(folder: Path, what: str) -> UserError:
+    return UserError(f"{folder}: holds a sweep with {what}. Undo that change, or choose another --out.")
 
 
 def is_finished(run_folder: Path) -> bool:
@@ -95,8 +126,7 @@ def read_score(run_folder: Path, metric: str) -> float | None:
     return metrics[metric]
 
 
-def rank(folder: Path, trials: Sequence[Trial], runs: Sequence[Run], metric: str, goal: str) -> list[Row]:
-    """The best first, and last those with no score."""
+def read_rows(folder: Path, trials: Sequence[Trial], runs: Sequence[Run], metric: str) -> list[Row]:
     names: list[list[str]] = [[] for _ in trials]
     for run in runs:
         names[run.trial].append(run.name)
@@ -106,5 +136,9 @@ def rank(folder: Path, trials: Sequence[Trial], runs: Sequence[Run], metric: str
         whole = len(scores) == len(own)
         std = statistics.stdev(scores) if whole and len(own) > 1 else None
         rows.append(Row(own, values, statistics.fmean(scores) if whole else None, std))
-    sign = 1 if goal == "min" else -1
-    return sorted(rows, key=lambda row: math.inf if row.score is None else sign * row.score)
+    return rows
+
+
+def rank(rows: Sequence[Row], goal: str) -> list[Row]:
+    """The best first, and last those with no score."""
+    return sorted(rows, key=lambda row: math.inf if (cost := row.cost(goal)) is None else cost)

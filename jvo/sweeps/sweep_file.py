@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jvo.config import build
+from jvo.config.schema import build
 from jvo.errors import UserError
-from jvo.files import read_text
-from jvo.plain_json import parse_json
-from jvo.plain_yaml import LIMIT_BYTES, key_lines, parse_yaml
+from jvo.support.files import read_text
+from jvo.support.plain_json import parse_json
+from jvo.support.plain_yaml import LIMIT_BYTES, key_lines, parse_yaml
 from jvo.sweeps.comet_file import from_comet
 from jvo.sweeps.space import Range, Search, Space
 

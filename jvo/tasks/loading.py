@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jvo.config import build, to_plain
+from jvo.config.plugins import find_function
+from jvo.config.schema import build, to_plain
+from jvo.config.settings import Settings, override, read_settings
 from jvo.errors import UserError, suggest
-from jvo.plugins import find_function
-from jvo.settings import Settings, override, read_settings
-from jvo.training import run_folder
 from jvo.training.config import RunConfig
 from jvo.training.predictor import Predictor
+from jvo.training.storage import run_folder
 from jvo.training.task import Task
 from jvo.training.trainer import load_predictor
 
@@ -50,6 +50,8 @@ def config_settings(path: str | os.PathLike[str]) -> Settings:
 def run_settings(run: Path) -> Settings:
     run_folder.read_record(run)
     values, origins = read_settings(run / run_folder.CONFIG)
+    if isinstance(task := values.get("task"), dict) and task.get("name") == "prediction":
+        task.setdefault("navigation", None)  # A run from before this key saw the images as they are stored.
     return Settings({**values, "out": str(run)}, origins)  # It may have been moved.
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jvo.config.plugins import find_function
 from jvo.errors import UserError
 from jvo.labels.units import UNSCALED
-from jvo.plugins import find_function
 from jvo.recordings import Recording
 from jvo.training.predictor import Predictor
 

@@ -2,22 +2,48 @@
 
 from typing import TYPE_CHECKING
 
-from jvo.lazy import lazy_exports
+from jvo.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from jvo.tracking.core import init, step
-    from jvo.tracking.estimate import Estimate, Status
-    from jvo.tracking.inputs import make_rig
-    from jvo.tracking.many import track_many
-    from jvo.tracking.refinement import refine_motion
-    from jvo.tracking.sensors import Input
-    from jvo.tracking.tracker import Tracker
+    from jvo.tracking.backend.refinement import refine_motion
+    from jvo.tracking.config import (
+        FeatureConfig,
+        HealthConfig,
+        InitialisationConfig,
+        KeyframeConfig,
+        MatchingConfig,
+        PoseConfig,
+        SegmentationConfig,
+        SensorConfig,
+        TrackerConfig,
+        WindowConfig,
+    )
+    from jvo.tracking.core import step
+    from jvo.tracking.records import Cause, Estimate, Keyframe, Observations, Status
+    from jvo.tracking.runtime.inputs import make_rig
+    from jvo.tracking.runtime.many import track_many
+    from jvo.tracking.runtime.tracker import Tracker
+    from jvo.tracking.sensors.rig import Input
+    from jvo.tracking.state import init
 
 __all__ = [
+    "Cause",
     "Estimate",
+    "FeatureConfig",
+    "HealthConfig",
+    "InitialisationConfig",
     "Input",
+    "Keyframe",
+    "KeyframeConfig",
+    "MatchingConfig",
+    "Observations",
+    "PoseConfig",
+    "SegmentationConfig",
+    "SensorConfig",
     "Status",
     "Tracker",
+    "TrackerConfig",
+    "WindowConfig",
     "init",
     "make_rig",
     "refine_motion",
@@ -28,12 +54,14 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "core": ["init", "step"],
-        "estimate": ["Estimate", "Status"],
-        "inputs": ["make_rig"],
-        "many": ["track_many"],
-        "refinement": ["refine_motion"],
-        "sensors": ["Input"],
-        "tracker": ["Tracker"],
+        "backend.refinement": ["refine_motion"],
+        "config": [name for name in __all__ if name.endswith("Config")],
+        "core": ["step"],
+        "records": ["Cause", "Estimate", "Keyframe", "Observations", "Status"],
+        "runtime.inputs": ["make_rig"],
+        "runtime.many": ["track_many"],
+        "runtime.tracker": ["Tracker"],
+        "sensors.rig": ["Input"],
+        "state": ["init"],
     },
 )

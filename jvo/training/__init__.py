@@ -2,21 +2,22 @@
 
 from typing import TYPE_CHECKING
 
-from jvo.lazy import lazy_exports
+from jvo.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from jvo.training.callbacks import Callback, EvaluationEvent, StepEvent
+    from jvo.training.callbacks import BatchEvent, Callback, EvaluationEvent, StepEvent
     from jvo.training.config import OptimizerConfig, PhaseConfig, RunConfig, TrainConfig
-    from jvo.training.export import export_model
-    from jvo.training.health import DivergedError
-    from jvo.training.importing import import_run
+    from jvo.training.export.formats import export_model
+    from jvo.training.loop.health import DivergedError
     from jvo.training.predictor import Predictor
+    from jvo.training.storage.importing import import_run
     from jvo.training.task import Aux, Context, Input, Phase, Request, Results, Serving, Task
     from jvo.training.trainer import load_predictor, train
     from jvo.training.worker import StallError
 
 __all__ = [
     "Aux",
+    "BatchEvent",
     "Callback",
     "Context",
     "DivergedError",
@@ -42,11 +43,11 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "callbacks": ["Callback", "EvaluationEvent", "StepEvent"],
+        "callbacks": ["BatchEvent", "Callback", "EvaluationEvent", "StepEvent"],
         "config": ["OptimizerConfig", "PhaseConfig", "RunConfig", "TrainConfig"],
-        "importing": ["import_run"],
-        "export": ["export_model"],
-        "health": ["DivergedError"],
+        "storage.importing": ["import_run"],
+        "export.formats": ["export_model"],
+        "loop.health": ["DivergedError"],
         "predictor": ["Predictor"],
         "task": ["Aux", "Context", "Input", "Phase", "Request", "Results", "Serving", "Task"],
         "trainer": ["load_predictor", "train"],

@@ -1,10 +1,13 @@
 """Hooks into a run. They are called on the host, in process 0 alone."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
-from jvo.training.predictor import Predictor
-from jvo.training.task import Batch, Results
+import jax
+
+from jvo.training.predictor import Predictor, example_terms, means_of
+from jvo.training.task import Batch, Context, Essentials, ModelState, Outputs, Params, Results
 
 
 class StepEvent(NamedTuple):
@@ -12,6 +15,16 @@ class StepEvent(NamedTuple):
     scalars: Mapping[str, float]
     batch: Batch
     predictor: Predictor  # The next step reuses its weights' memory: copy what you keep.
+
+
+class BatchEvent(NamedTuple):
+    """One batch over all devices, as NumPy arrays and without padding."""
+
+    step: int
+    split: str  # "train", or one that is being evaluated.
+    batch: Batch
+    outputs: Outputs  # The task's `predict` of the batch. In training, with the weights before its update.
+    scalars: Mapping[str, float]  # The batch's loss and its terms.
 
 
 class EvaluationEvent(NamedTuple):
@@ -24,7 +37,29 @@ class EvaluationEvent(NamedTuple):
 class Callback(NamedTuple):
     on_step: Callable[[StepEvent], None] | None = None
     on_evaluation: Callable[[EvaluationEvent], None] | None = None
-    every: int = 1  # Steps between the calls of `on_step`, each of which waits for the devices.
+    every: int = 1  # Training steps between the calls, each of which waits for the devices.
+    on_batch: Callable[[BatchEvent], None] | None = None  # It costs a forward pass.
 
     def follows(self, step: int) -> bool:
-        return self.on_step is not None and step % self.every == 0
+        return bool(self.on_step or self.on_batch) and step % self.every == 0
+
+
+def with_outputs(predictor: Predictor, batch: Batch) -> tuple[Batch, Outputs]:
+    """A batch that is on the devices, and its outputs. Every process takes part."""
+    look = functools.partial(_look, predictor.task)
+    return predictor.prepare(_look, look, batch, 0, len(jax.tree.leaves(batch)[0]))()
+
+
+def held_out_batches(predictor: Predictor, split: str) -> Iterator[BatchEvent]:
+    """Every process takes part."""
+    task = predictor.task
+
+    def look(*arguments: Any) -> Any:
+        return *_look(task, *arguments), example_terms(task, *arguments)
+
+    for batch, outputs, terms in predictor.map_batches(split, held_out_batches, look):
+        yield BatchEvent(predictor.step, split, batch, outputs, means_of(terms))
+
+
+def _look(task: Essentials, params: Params, state: ModelState, batch: Batch, context: Context) -> Any:
+    return batch, task.predict(params, state, batch, context.key)

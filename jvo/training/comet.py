@@ -9,11 +9,11 @@ from typing import Any
 
 from PIL import Image
 
+from jvo.config.settings import flatten
 from jvo.errors import UserError, import_extra
-from jvo.settings import flatten
-from jvo.training import run_folder
 from jvo.training.callbacks import Callback, EvaluationEvent, StepEvent
 from jvo.training.config import RunConfig, TrainConfig
+from jvo.training.storage import run_folder
 from jvo.training.task import Task
 
 __all__ = ["comet_logging"]

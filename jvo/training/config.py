@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval, Predicate
 
-from jvo.config import Count, Index, NonNegative, Positive, Share, ShareBelowOne
+from jvo.config.schema import Count, Index, NonNegative, Positive, Share, ShareBelowOne
 from jvo.errors import UserError
 
 _EPOCHS = re.compile(r"(\d{1,9}(?:\.\d+)?) *epochs?", re.IGNORECASE)
@@ -33,6 +33,7 @@ def to_steps(duration: int | str, steps_per_epoch: int) -> int:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptimizerConfig:
     name: Literal["adam", "radam", "adagrad", "rmsprop", "sgd"] = "adam"
+    framework: Literal["pytorch", "tensorflow"] = "pytorch"  # Whose form of it. MXNet's Adam is TensorFlow's.
     learning_rate: Positive = 1e-3
     betas: tuple[ShareBelowOne, ShareBelowOne] = (0.9, 0.999)  # RMSProp uses the second.
     eps: Positive = 1e-8
@@ -72,6 +73,9 @@ class TrainConfig:
     optimizer: OptimizerConfig = OptimizerConfig()
     frozen: tuple[str, ...] = ()
     init_from: Path | None = None
+    workers: Annotated[int, Interval(ge=0, le=1024)] | None = (
+        None  # The most that load data, in each process.
+    )
 
     log_every: Duration = 20
     evaluate_every: Duration = 500
@@ -141,6 +145,11 @@ class Plan:
 
 
 def make_plan(config: TrainConfig, train_size: int) -> Plan:
+    if config.batch_size % config.accumulate:
+        raise UserError(
+            f"train.batch_size {config.batch_size} is not divisible by train.accumulate {config.accumulate}. "
+            "Change one of them."
+        )
     per_epoch = math.ceil(train_size / config.batch_size)
     ends = list(itertools.accumulate(to_steps(phase.steps, per_epoch) for phase in config.phases))
     if (steps := to_steps(config.steps or max(ends, default=1000), per_epoch)) >= 2**31:

@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +13,8 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from jvo.errors import UserError
+from jvo.data.workers.packing import pack, unpack
+from jvo.errors import JvoError, UserError
 from jvo.training.task import AXIS
 
 
@@ -44,35 +44,30 @@ def host_and_hosts() -> tuple[int, int]:
 
 
 def on_leader(fn: Callable[[], Any]) -> Any:
-    """Runs `fn` in process 0 alone. Every process gets its result, which is JSON data, or its `UserError`."""
+    """Runs `fn` in process 0 alone. Every process gets its result, or its error."""
+    return from_all_hosts(fn if is_leader() else lambda: None)[0]
+
+
+def from_all_hosts(fn: Callable[[], Any]) -> list[Any]:
+    """Each process's result of `fn`, in all of them. If one has a message for the user, they all raise it."""
     if jax.process_count() == 1:
-        return fn()
-    outcome = {}
-    if is_leader():
-        try:
-            outcome = {"result": fn()}
-        except (UserError, OSError) as error:
-            outcome = {"error": str(error)}
-    data = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
-    length = int(multihost_utils.broadcast_one_to_all(np.int32(len(data))))
-    outcome = json.loads(np.uint8(multihost_utils.broadcast_one_to_all(np.resize(data, length))).tobytes())
-    if "error" in outcome:
-        raise UserError(outcome["error"])
-    return outcome["result"]
+        return [fn()]
+    try:
+        outcome = fn()
+    except (JvoError, OSError) as error:
+        outcome = error if isinstance(error, JvoError) else UserError(str(error))
+    data = np.frombuffer(b"".join(pack(outcome)), np.uint8)
+    longest = multihost_utils.process_allgather(np.int32(len(data))).max()
+    rows = multihost_utils.process_allgather(np.pad(data, (0, longest - len(data))))
+    outcomes = [unpack(np.array(row).data) for row in rows]
+    if errors := [outcome for outcome in outcomes if isinstance(outcome, JvoError)]:
+        raise errors[0]
+    return outcomes
 
 
 def make_mesh(devices: list[Any] | None = None) -> Mesh:
     """Devices in the order of their hosts, so that each host holds one run of consecutive examples."""
     return Mesh(np.array(sorted(devices or jax.devices(), key=lambda d: (d.process_index, d.id))), (AXIS,))
-
-
-def check_batch_size(batch_size: int, mesh: Mesh, accumulate: int = 1) -> None:
-    if batch_size % (unit := mesh.size * accumulate):
-        parts = f" times train.accumulate {accumulate}" if accumulate > 1 else ""
-        raise UserError(
-            f"train.batch_size {batch_size} is not divisible by the {_count(mesh.size, 'device')}{parts}. "
-            f"Use a multiple of {unit}, such as {batch_size + -batch_size % unit}."
-        )
 
 
 def shard(local_batch: Any, mesh: Mesh) -> Any:

@@ -5,7 +5,7 @@ import re
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar
 
 import jax
 import numpy as np
@@ -18,10 +18,9 @@ from jvo.errors import UserError
 from jvo.report.page import Picture
 
 if TYPE_CHECKING:
-    from jvo.data.tfds_reading import TfdsConfig
+    from jvo.data.tfds.reading import TfdsConfig
     from jvo.recordings import Recording
     from jvo.recordings.live import LiveSource
-    from jvo.training.predictor import Predictor
 
 AXIS = "data"  # The mesh axis that a batch is split over; BatchNorm takes it as `axis_name`.
 
@@ -29,6 +28,7 @@ Params = Any  # Nested dicts of arrays.
 ModelState = Any  # Nested dicts of arrays that get no gradient: batch statistics, constants, or {}.
 Batch = Any  # A pytree of arrays whose first axis runs over examples.
 Outputs = Any  # The same.
+_Predictor = TypeVar("_Predictor")  # A `Predictor` holds its task, and so is defined above this module.
 
 
 @jax.tree_util.register_static
@@ -53,13 +53,29 @@ class Context(NamedTuple):
     step: Int[Array, ""]
     training: bool
     dtype: DTypeLike  # Of the parameters given; cast the network's input to it.
-    valid: Bool[Array, " b"]  # False on the padding of an evaluation's last batch.
+    valid: Bool[Array, " b"]  # False on the rows that only fill a batch up.
     phase: Phase = NO_PHASE  # An evaluation is in none.
 
 
 class Aux(NamedTuple):
     model_state: ModelState
     terms: Mapping[str, Float[Array, " b"]]  # Parts of the loss and cheap metrics, for the log.
+
+
+WEIGHT = (
+    ":weight"  # The term "x:weight" makes the logged "x" a weighted mean, such as one over some examples.
+)
+
+
+def divide_by_weights(means: Mapping[str, float]) -> dict[str, float]:
+    """What is logged of the terms' means. A term that had no weight is left out."""
+    logged = dict(means)
+    for name in means:
+        if (weight := logged.pop(name + WEIGHT, None)) == 0:
+            del logged[name]
+        elif weight:
+            logged[name] /= weight
+    return logged
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,8 +136,9 @@ class Serving(NamedTuple):
     predict: Callable[[Params, ModelState, Batch, Key[Array, ""]], Outputs] | None = None  # Or the task's.
 
 
-class Task(NamedTuple):
-    """`init`, `loss` and `predict` are pure and run on the device. The others run on the host."""
+@dataclasses.dataclass(frozen=True)
+class Essentials:
+    """What every task has. `init`, `loss` and `predict` are pure and run on the device."""
 
     # The batch holds two examples, for their shapes.
     init: Callable[[Key[Array, ""], Batch], tuple[Params, ModelState]]
@@ -130,29 +147,60 @@ class Task(NamedTuple):
     # The number of examples in "train" and in each other split. "val" gives the run's results, and "test"
     # is left for `jvo test`.
     splits: Callable[[], Mapping[str, int]]
-    # A tf.data dataset, as from `jvo.data.batches`, or any iterable of NumPy batches.
+    # Endless batches, as from `jvo.data.batches`: a tf.data dataset, or any iterable of NumPy batches.
     dataset: Callable[[str, Cursor], Iterable[Batch]]
-    # Scores beyond the means of the loss and its terms, which every evaluation has.
-    evaluate: Callable[["Predictor", str], Results] | None = None
-    # What `jvo predict` does. It returns the files written.
-    predict_files: Callable[["Predictor", Request], list[Path]] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Scoring(Generic[_Predictor]):
+    """What a task shows of a model, beyond the means of the loss and its terms that every evaluation has."""
+
+    evaluate: Callable[[_Predictor, str], Results] | None = None
+    _: dataclasses.KW_ONLY
+    # Pictures of one NumPy batch by caption, for `train.preview_every`. Only process 0 calls it.
+    illustrate: Callable[[_Predictor, Batch], Mapping[str, Picture]] | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WeightRules:
+    """Where the weights start from, and which of them move."""
+
     # On the host, once, after `init` in a new run: the place to bring in a pretrained backbone.
     load_pretrained: Callable[[Params, ModelState], tuple[Params, ModelState]] | None = None
     # What `jvo import` does: the whole model from PyTorch's tensors, with no data at hand.
     import_weights: Callable[[Mapping[str, np.ndarray]], tuple[Params, ModelState]] | None = None
-    frozen: tuple[str, ...] = ()  # Patterns of parameters that no run trains or decays, where it has them.
-    free_keys: tuple[str, ...] = ()  # Its keys that may change when a run is resumed, such as a cache's size.
-    # The `task` section of the run's config.yaml, as a dataclass or a dict.
-    config: Any = None
-    phase_options: tuple[str, ...] = ()  # The names that its loss looks for in `context.phase.options`.
-    # Pictures of one NumPy batch by caption, for `train.preview_every`. Only process 0 calls it.
-    illustrate: Callable[["Predictor", Batch], Mapping[str, Picture]] | None = None
-    # For `jvo export`. Without it, the inputs are those of a batch of the task's data.
-    serving: Callable[[ModelState], Serving] | None = None
-    # What `jvo prepare` does: it stores the task's data as a TFDS data set, and returns that one's folder.
-    store_tfds: Callable[["TfdsConfig"], str] | None = None
     # Keys of the model state that describe the training data. `train.init_from` leaves them to `init`.
     own_state: tuple[str, ...] = ()
+    frozen: tuple[str, ...] = ()  # Patterns of parameters that no run trains or decays, where it has them.
     resting: tuple[str, ...] = ()  # Patterns of parameters that some data gives no gradient, and no warning.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ConfigRules:
+    """What the task adds to a run's config."""
+
+    config: Any = None  # The `task` section of the run's config.yaml, as a dataclass or a dict.
+    free_keys: tuple[str, ...] = ()  # Its keys that may change when a run is resumed, such as a cache's size.
+    phase_options: tuple[str, ...] = ()  # The names that its loss looks for in `context.phase.options`.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Commands(Generic[_Predictor]):
+    """What `jvo predict`, `jvo export` and `jvo prepare` need."""
+
+    predict_files: Callable[[_Predictor, Request], list[Path]] | None = None  # It returns the files written.
     # Rearranges a `Predictor`'s weights, once, so that its calls of `predict` give the same result sooner.
     for_inference: Callable[[Params, ModelState], tuple[Params, ModelState]] | None = None
+    # The inputs of an export. Without it, they are those of a batch of the task's data.
+    serving: Callable[[ModelState], Serving] | None = None
+    # Stores the task's data as a TFDS data set, and returns that one's folder.
+    store_tfds: Callable[["TfdsConfig"], str] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Task(Commands[_Predictor], ConfigRules, WeightRules, Scoring[_Predictor], Essentials):
+    """The five essentials, in order, and any fields of the four optional groups, by name."""
+
+    def _replace(self, **changes: Any) -> Self:
+        """A changed copy, as every other record here gives."""
+        return dataclasses.replace(self, **changes)

@@ -4,23 +4,27 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 from jax.sharding import Mesh
 
-from jvo.config import build, to_plain
+from jvo.config.schema import build, to_plain
 from jvo.errors import UserError
-from jvo.training import checkpoints, devices, modes, resuming, run_folder
+from jvo.training import devices
 from jvo.training.callbacks import Callback
 from jvo.training.config import Plan, RunConfig, make_plan
 from jvo.training.console import say
-from jvo.training.logs import Logs, SilentLogs
-from jvo.training.loop import Loop
-from jvo.training.phases import make_phases
+from jvo.training.logs.results import write_results
+from jvo.training.logs.writers import Logs, SilentLogs
+from jvo.training.loop import modes
+from jvo.training.loop.loop import Loop
+from jvo.training.loop.starting import start
 from jvo.training.predictor import Predictor
-from jvo.training.progress import Progress, is_finished, out_of_patience
-from jvo.training.results import write_results
-from jvo.training.starting import start
-from jvo.training.step import TrainState
+from jvo.training.storage import checkpoints, resuming, run_folder
+from jvo.training.storage.progress import Progress, is_finished, out_of_patience
 from jvo.training.task import Results, Task
+from jvo.training.update.padding import lay_out
+from jvo.training.update.phases import make_phases
+from jvo.training.update.step import TrainState
 from jvo.tree import num_parameters
 
 
@@ -40,7 +44,6 @@ def train(
     task = modes.with_modes(task, config.train)
     devices.connect()
     mesh = devices.make_mesh()
-    devices.check_batch_size(config.train.batch_size, mesh, config.train.accumulate)
     if restart and checkpoint is not None:
         raise UserError("--restart starts anew, and --checkpoint resumes. Give one of them.")
     if empty := [name for name, size in {"train": 0, **task.splits()}.items() if size < 1]:
@@ -54,13 +57,14 @@ def train(
         step = devices.on_leader(lambda: _open(stack, task, config, plain, plan, restart, checkpoint))
         phases = make_phases(config.train.phases)
         recipe, state = start(task, config, plan, phases, step)
+        places = lay_out(config.train.batch_size, config.train.accumulate, mesh.size, jax.process_count())
         progress = checkpoints.load_progress(config.out, step) if step else Progress()
         devices.on_leader(lambda: _announce(config, plain, plan, mesh, state))
         logs = SilentLogs()
         if devices.is_leader():
             logs = stack.enter_context(Logs(config.out, progress, plan.steps, config.train.batch_size))
         loop = Loop(
-            recipe=recipe,
+            recipe=recipe._replace(places=places),
             plan=plan,
             phases=phases,
             predictor=Predictor(task, config, mesh, step, None, None),

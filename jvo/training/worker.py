@@ -1,23 +1,22 @@
 """Work that may hang runs on a thread of its own, so that the caller can give up on it and say where."""
 
 import collections
-import contextlib
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from typing import Any, Self, TypeVar
 
 import jax
-from jax.sharding import Mesh
 
 from jvo.data.pipeline import as_numpy
 from jvo.errors import JvoError
-from jvo.training.devices import shard
 from jvo.training.task import Batch
 
 _T = TypeVar("_T")
 _BATCHES_AHEAD = 2
+_POLL_SECONDS = 0.002
 
 
 class StallError(JvoError):
@@ -67,27 +66,34 @@ class Worker:
             del job  # It holds a batch.
 
 
-@contextlib.contextmanager
-def feed(dataset: Iterable[Batch], mesh: Mesh, limit_seconds: float) -> Iterator[Callable[[str], Batch]]:
-    """Gives a function from a stage's name to the next batch, which was put on the devices ahead of time."""
-    batches = as_numpy(dataset)
+class Feed(Worker):
+    """A dataset's batches, which are put on the devices ahead of time."""
 
-    def fetch() -> Batch:
-        if (batch := next(batches, None)) is None:
+    def __init__(
+        self, dataset: Iterable[Batch], place: Callable[[Batch], Batch], limit_seconds: float
+    ) -> None:
+        super().__init__(limit_seconds)
+        self._batches, self._place = as_numpy(dataset), place
+        self._ahead = collections.deque(self.submit(self._fetch) for _ in range(_BATCHES_AHEAD))
+
+    def next(self, stage: str) -> Batch:
+        self._ahead.append(self.submit(self._fetch))
+        return self.result(self._ahead.popleft(), stage)
+
+    def wait_while(self, busy: Callable[[], bool]) -> None:
+        """Returns once the next batch is ready, or nothing is `busy` any more, or the limit has passed."""
+        deadline = time.monotonic() + self._limit_seconds
+        while not self._ahead[0].done() and busy() and time.monotonic() < deadline:
+            wait([self._ahead[0]], _POLL_SECONDS)
+
+    def __exit__(self, *error: Any) -> None:
+        self.submit(self._batches.close)
+        super().__exit__(*error)
+
+    def _fetch(self) -> Batch:
+        if (batch := next(self._batches, None)) is None:
             raise JvoError("the task's dataset ended. It must be endless, as jvo.data.batches makes it.")
-        return shard(batch, mesh)
-
-    with Worker(limit_seconds) as worker:
-        ahead = collections.deque(worker.submit(fetch) for _ in range(_BATCHES_AHEAD))
-
-        def next_batch(stage: str) -> Batch:
-            ahead.append(worker.submit(fetch))
-            return worker.result(ahead.popleft(), stage)
-
-        try:
-            yield next_batch
-        finally:
-            worker.submit(batches.close)
+        return self._place(batch)
 
 
 def compiled_ahead(fn: jax.stages.Wrapped) -> Callable[..., Callable[[], Any]]:

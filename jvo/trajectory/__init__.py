@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from jvo.lazy import lazy_exports
+from jvo.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from jvo.trajectory.alignment import Similarity, fit_alignment
     from jvo.trajectory.association import associate
     from jvo.trajectory.evaluation import Evaluation, evaluate
-    from jvo.trajectory.formats import read_trajectory, write_trajectory
+    from jvo.trajectory.files.formats import read_trajectory, write_trajectory
     from jvo.trajectory.interpolation import interpolate
     from jvo.trajectory.metrics import absolute_errors, kitti_drift, relative_errors, relative_pose_errors
     from jvo.trajectory.poses import Trajectory
@@ -35,7 +35,7 @@ __getattr__ = lazy_exports(
         "alignment": ["Similarity", "fit_alignment"],
         "association": ["associate"],
         "evaluation": ["Evaluation", "evaluate"],
-        "formats": ["read_trajectory", "write_trajectory"],
+        "files.formats": ["read_trajectory", "write_trajectory"],
         "interpolation": ["interpolate"],
         "metrics": ["absolute_errors", "kitti_drift", "relative_errors", "relative_pose_errors"],
         "poses": ["Trajectory"],

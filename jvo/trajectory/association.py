@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 ASSOCIATIONS = ("auto", "time", "index")
 TOLERANCE_SECONDS = 0.01  # As in evo.
+HANDFUL = 20  # Fewer pairs than this make a doubtful score.
 
 
 class Pairs(NamedTuple):
@@ -75,7 +76,44 @@ def associate(
             f"the estimate {time_range(estimate.stamps + offset)}. Check that they are of one recording, "
             "then set --offset, --tolerance or a time unit, or pair rows with --associate index."
         )
+    if by == "auto" and _are_chance(reference.stamps, estimate.stamps, len(rows[0])):
+        counted = are_frame_numbers(reference.stamps) or are_frame_numbers(estimate.stamps)
+        as_given = not offset and tolerance == TOLERANCE_SECONDS
+        if as_given and (_is_count_of(reference, estimate) or _is_count_of(estimate, reference)):
+            return _by_row(reference, estimate)
+        raise UserError(
+            f"only {len(rows[0])} of {min(len(reference), len(estimate))} possible pairs match within "
+            f"{tolerance:g} s, which may be chance: the reference runs {time_range(reference.stamps)}, and "
+            f"the estimate {time_range(estimate.stamps + offset)}. "
+            + ("One seems to count frames. " if counted else "")
+            + "Set --offset, --tolerance, a time unit or --ROLE-times; pair rows with --associate index; "
+            "or score these pairs with --associate time."
+        )
     return Pairs(*rows, "time")
+
+
+def _are_chance(reference: np.ndarray, estimate: np.ndarray, pairs: int) -> bool:
+    """Frame numbers meet a clock's seconds at each whole one, and any two clocks meet now and then."""
+    possible = min(len(reference), len(estimate))
+    if pairs < min(HANDFUL, possible / 3):
+        return True
+    unlike = (kind(reference) != kind(estimate) for kind in (are_frame_numbers, _counts_frames))
+    return 3 * pairs < 2 * possible and any(unlike)
+
+
+def _counts_frames(stamps: Float[np.ndarray, " n"]) -> bool:
+    return len(stamps) > 1 and are_frame_numbers(stamps) and bool(np.median(np.diff(stamps)) == 1)
+
+
+def _is_count_of(numbered: Trajectory, timed: Trajectory) -> bool:
+    """Whether the stamps of one only count the rows of the other, which has real times."""
+    assert numbered.stamps is not None and timed.stamps is not None
+    return (
+        numbered.source_length == timed.source_length
+        and are_frame_numbers(numbered.stamps)
+        and not are_frame_numbers(timed.stamps)
+        and bool(np.ptp(numbered.stamps - numbered.source_rows) == 0)
+    )
 
 
 def time_range(stamps: Float[np.ndarray, " n"]) -> str:
@@ -93,22 +131,22 @@ def _match(reference: np.ndarray, estimate: np.ndarray, tolerance: float) -> tup
 
 
 def _by_index(reference: Trajectory, estimate: Trajectory, *, insist: bool) -> Pairs:
-    rows = np.arange(min(len(reference), len(estimate)))
     # Beside as many unnumbered rows, frame numbers can only be a count of the rows, whatever they start at.
-    if len(reference) == len(estimate) and (reference.frames is None or estimate.frames is None):
-        return Pairs(rows, rows, "row")
+    unnumbered = reference.frames is None or estimate.frames is None
+    if reference.source_length == estimate.source_length and unnumbered:
+        return _by_row(reference, estimate)
     stated = [_frame_numbers(trajectory) for trajectory in (reference, estimate)]
     if stated[0] is None and stated[1] is None:
         if insist:
-            return Pairs(rows, rows, "row")
+            return _by_row(reference, estimate)
         raise UserError(
-            f"the reference has {len(reference)} poses and the estimate {len(estimate)}, so their rows "
-            "cannot be paired. Give both times (--reference-times, --estimate-times, or the recording's "
-            "folder as the reference), or start each KITTI row with its frame number. If the shorter one "
-            "only stops early, use --associate index."
+            f"the reference has {reference.source_length} poses and the estimate {estimate.source_length}, "
+            "so their rows cannot be paired. Give both times (--reference-times, --estimate-times, or the "
+            "recording's folder as the reference), or start each KITTI row with its frame number. If the "
+            "shorter one only stops early, use --associate index."
         )
-    reference_frames = np.arange(len(reference)) if stated[0] is None else stated[0]
-    estimate_frames = np.arange(len(estimate)) if stated[1] is None else stated[1]
+    reference_frames = reference.source_rows if stated[0] is None else stated[0]
+    estimate_frames = estimate.source_rows if stated[1] is None else stated[1]
     matched = _match(reference_frames, estimate_frames, 0)
     if len(matched[0]) == 0:
         raise UserError(
@@ -117,6 +155,13 @@ def _by_index(reference: Trajectory, estimate: Trajectory, *, insist: bool) -> P
             "Check that they are of one recording."
         )
     return Pairs(*matched, "frame number")
+
+
+def _by_row(reference: Trajectory, estimate: Trajectory) -> Pairs:
+    rows = _match(reference.source_rows, estimate.source_rows, 0)
+    if len(rows[0]) == 0:
+        raise UserError("no row holds a pose in both the reference and the estimate. Check the files.")
+    return Pairs(*rows, "row")
 
 
 def _frame_numbers(trajectory: Trajectory) -> Int[np.ndarray, " n"] | None:

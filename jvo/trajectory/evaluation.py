@@ -13,18 +13,21 @@ from jvo.errors import UserError, suggest
 from jvo.geometry.host import nearest_rotation, rotation_angle
 from jvo.trajectory import metrics, spans
 from jvo.trajectory.alignment import Similarity, fit_alignment
-from jvo.trajectory.association import TOLERANCE_SECONDS, Pairs, associate, time_range
+from jvo.trajectory.association import TOLERANCE_SECONDS, Pairs, associate, nearest, time_range
 from jvo.trajectory.batches import take
 from jvo.trajectory.metrics import Errors, KittiDrift, RelativeErrors, Statistics, summarise
-from jvo.trajectory.poses import Trajectory, path_distances
+from jvo.trajectory.poses import TrackingRun, Trajectory, path_distances
 
 if TYPE_CHECKING:
     from jaxtyping import Float
 
 DELTA_UNITS = ("frames", "m", "s")
+WHOLE_COVERAGE = 0.9
 
 _DELTA_TOLERANCE = 0.1  # As in evo.
 _SAMPLE_SIZE = 2000
+_MOTION_CAPTURE_HZ = 50
+_LONGEST_LEAD_SECONDS, _LONGEST_LEAD_SHARE = 5.0, 0.2
 _ODD_TURN_DEG = 45  # Frames that differ by convention differ by 90 degrees or more.
 
 
@@ -53,11 +56,15 @@ class Evaluation:
     pairs: int
     association: str
     unpaired: dict[str, int]  # Poses of the "reference" and of the "estimate" that are in no pair.
+    skipped: dict[str, int] = dataclasses.field(default_factory=dict)  # Their rows that held no pose.
+    coverage: float = 1.0  # The share of the reference that the pairs span.
+    partial: bool = False
+    run: TrackingRun | None = None  # Of an estimate that `jvo track` wrote.
     path_length_m: float  # Of the paired reference poses.
     alignment: str
     scale: float
     ate: Statistics
-    ate_rotation_deg: Statistics
+    ate_rotation_deg: Statistics | None  # None, as are the next two, if either has positions only.
     rpe: Rpe | None  # None if no two poses are `delta` apart.
     kitti: KittiDrift | None  # None if the path has no segment of 100 m.
     relative: list[RelativeErrors]
@@ -74,7 +81,7 @@ class Evaluation:
 def evaluate(
     reference: Trajectory,
     estimate: Trajectory,
-    align: str = "se3",
+    align: str | None = None,
     *,
     by: str = "auto",
     offset: float = 0.0,
@@ -86,18 +93,23 @@ def evaluate(
 ) -> Evaluation:
     """Every metric. `by`, `offset` and `tolerance` are those of `associate`; the rest choose the RPE's spans.
 
+    `align` is by default se3, or sim3 if either trajectory says that it has no scale.
     Raises `UserError` if no poses pair up, or if a scale is asked for and is undefined.
     """
     _check_delta(delta, delta_unit)
     if pairs_from_reference and delta_unit != "m":
         raise UserError("--pairs-from-reference is for spans in metres. Add --delta-unit m, or leave it out.")
+    align = align or ("se3" if reference.metric and estimate.metric else "sim3")
+    has_rotations = reference.has_rotations and estimate.has_rotations
     rows = associate(reference, estimate, by=by, offset=offset, tolerance=tolerance)
     T_true = _finite_poses("reference", reference, rows.reference_rows)
     T_estimate = _finite_poses("estimate", estimate, rows.estimate_rows)
     transform = fit_alignment(T_true, T_estimate, align)
-    relative = metrics.relative_errors(T_true, T_estimate, transform.scale)
+    relative = metrics.relative_errors(T_true, T_estimate, transform.scale) if has_rotations else []
     T_aligned = transform.apply(T_estimate)
     errors = metrics.absolute_errors(T_true, T_aligned)
+    if not has_rotations:
+        errors.rotation_deg[:] = np.nan
 
     all_pairs = all_pairs or delta_unit == "s"
     timed, timed_rows = (reference, rows[0]) if estimate.stamps is None else (estimate, rows[1])
@@ -107,24 +119,30 @@ def evaluate(
         T_true, T_aligned, _rpe_spans(positions, stamps, delta, delta_unit, all_pairs)
     )
     rpe = None
-    if len(steps.translation):
+    if has_rotations and len(steps.translation):
         rpe = Rpe(summarise(steps.translation), summarise(steps.rotation_deg), delta, delta_unit, all_pairs)
 
+    coverage = _coverage(reference, rows.reference_rows)
     return Evaluation(
         pairs=len(T_true),
         association=rows.by,
         unpaired={"reference": _unused(reference, rows[0]), "estimate": _unused(estimate, rows[1])},
+        skipped={"reference": len(reference.skipped), "estimate": len(estimate.skipped)},
+        coverage=coverage,
+        partial=coverage < WHOLE_COVERAGE or (estimate.run is not None and not estimate.run.finished),
+        run=estimate.run,
         path_length_m=float(path_distances(T_true[:, :3, 3])[-1]),
         alignment=align,
         scale=transform.scale,
         ate=summarise(errors.translation),
-        ate_rotation_deg=summarise(errors.rotation_deg),
+        ate_rotation_deg=summarise(errors.rotation_deg) if has_rotations else None,
         rpe=rpe,
-        kitti=_drift(reference, rows, T_true, T_aligned),
+        kitti=_drift(reference, rows, T_true, T_aligned) if has_rotations else None,
         relative=relative,
         warnings=[
             *_few_pairs(reference, estimate, rows),
-            *_doubts(T_true, T_aligned, align, transform),
+            *_doubt_about_size(T_true, T_aligned, align),
+            *(_doubts_about_rotation(T_true, T_aligned, align, transform) if has_rotations else ()),
         ],
         details=Details(rows, transform, errors),
     )
@@ -150,6 +168,29 @@ def _finite_poses(role: str, trajectory: Trajectory, rows: np.ndarray) -> Float[
 
 def _unused(trajectory: Trajectory, rows: np.ndarray) -> int:
     return len(trajectory) - int(np.count_nonzero(np.bincount(rows)))
+
+
+def _coverage(reference: Trajectory, rows: np.ndarray) -> float:
+    """The share of the reference that `rows` span. A lower rate, or keyframes alone, leave no holes."""
+    count, rows = _filmed(reference, rows)
+    steps = np.diff(np.flatnonzero(np.bincount(rows)))
+    usual = float(np.median(steps)) if len(steps) else 1.0
+    longest = max(1, min(max(10 * usual, count / 50), count / 4))
+    return min(1.0, float(np.where(steps <= longest, steps, 1).sum() + min(usual, longest)) / count)
+
+
+def _filmed(reference: Trajectory, rows: np.ndarray) -> tuple[int, np.ndarray]:
+    """How many places a run could cover, and those that `rows` do. Motion capture outlasts the camera."""
+    if (stamps := reference.stamps) is None:
+        return len(reference), rows
+    if reference.image_stamps is not None:
+        images, image_of = np.unique(nearest(reference.image_stamps, stamps), return_inverse=True)
+        return len(images), image_of[rows]
+    duration = np.ptp(stamps)
+    longest_lead = min(_LONGEST_LEAD_SECONDS, _LONGEST_LEAD_SHARE * duration)
+    if len(stamps) > _MOTION_CAPTURE_HZ * duration > 0 and duration - np.ptp(stamps[rows]) <= longest_lead:
+        return int(np.ptp(rows)) + 1, rows
+    return len(reference), rows
 
 
 def _rpe_spans(
@@ -188,16 +229,23 @@ def _few_pairs(reference: Trajectory, estimate: Trajectory, rows: Pairs) -> Iter
         yield warning
 
 
-def _doubts(T_true: np.ndarray, T_aligned: np.ndarray, align: str, transform: Similarity) -> Iterator[str]:
-    """The commonest causes of a figure that says nothing about the estimate."""
-    true, estimated = (T[:: 1 + len(T) // _SAMPLE_SIZE] for T in (T_true, T_aligned))
-    true_size, size = (float(np.linalg.norm(T[:, :3, 3].std(axis=0))) for T in (true, estimated))
+def _sampled(T: Float[np.ndarray, "n 4 4"]) -> Float[np.ndarray, "m 4 4"]:
+    return T[:: 1 + len(T) // _SAMPLE_SIZE]
+
+
+def _doubt_about_size(T_true: np.ndarray, T_aligned: np.ndarray, align: str) -> Iterator[str]:
+    true_size, size = (float(np.linalg.norm(_sampled(T)[:, :3, 3].std(axis=0))) for T in (T_true, T_aligned))
     if align != "sim3" and min(size, true_size) > 1e-6 and not 0.5 < size / true_size < 2:
         yield (
             f"the estimate is {size / true_size:.3g} times the size of the reference. If its scale is "
             "arbitrary, as with one camera, use --align sim3"
         )
-    offsets = np.swapaxes(true[:, :3, :3], 1, 2) @ estimated[:, :3, :3]
+
+
+def _doubts_about_rotation(
+    T_true: np.ndarray, T_aligned: np.ndarray, align: str, transform: Similarity
+) -> Iterator[str]:
+    offsets = np.swapaxes(_sampled(T_true)[:, :3, :3], 1, 2) @ _sampled(T_aligned)[:, :3, :3]
     usual = nearest_rotation(offsets.mean(axis=0))
     angle_deg, rest_deg = (np.degrees(rotation_angle(R)).mean() for R in (usual, usual.T @ offsets))
     if transform.warning:

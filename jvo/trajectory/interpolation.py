@@ -26,6 +26,8 @@ def interpolate(
     """
     if trajectory.stamps is None:
         raise UserError("a trajectory with no times cannot be interpolated.")
+    if not trajectory.has_rotations:
+        raise UserError("the trajectory has positions only. Give one with rotations too.")
     stamps = np.asarray(stamps, dtype=np.float64)
     T = np.tile(np.eye(4), (len(stamps), 1, 1))
     if len(trajectory) == 0:

@@ -13,13 +13,23 @@ from jvo.geometry.host import make_pose, matrix_from_quaternion, nearest_rotatio
 from jvo.trajectory.batches import in_blocks, lengths
 
 if TYPE_CHECKING:
-    from jaxtyping import Float, Int
+    from jaxtyping import Bool, Float, Int
 
 MAX_MAGNITUDE = 1e30  # Far above nanoseconds since 1970, and far below where a sum of squares overflows.
 
 _NOT_A_QUATERNION = 0.1  # No rounding moves a length further from 1, so beyond it the columns are wrong.
 _ROUNDING = 1e-5  # KITTI's own rotations are off by less, and its scores take them as they are.
 _NOT_A_ROTATION = 0.03  # Rounding to two decimals stays below this.
+
+
+@dataclasses.dataclass(frozen=True)
+class TrackingRun:
+    """What a result folder says about the run that made its trajectory."""
+
+    frames: int
+    lost_frames: int
+    maps: int | None  # None if the run left no summary.
+    finished: bool
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,6 +41,11 @@ class Trajectory:
     _: dataclasses.KW_ONLY
     frames: Int[np.ndarray, " n"] | None = None  # Frame numbers, where the source gives them.
     notes: tuple[str, ...] = ()  # How the source was read: its format, its time unit, what was changed.
+    skipped: tuple[int, ...] = ()  # The source's rows that held no pose, counted from 0.
+    has_rotations: bool = True  # If not, identities stand in.
+    metric: bool = True  # False if the source says that its scale is arbitrary.
+    run: TrackingRun | None = None
+    image_stamps: Float[np.ndarray, " images"] | None = None  # If it is the ground truth of a recording.
 
     def __post_init__(self) -> None:
         T = np.asarray(self.T_world_camera, dtype=np.float64)
@@ -51,6 +66,15 @@ class Trajectory:
     def positions(self) -> Float[np.ndarray, "n 3"]:
         return self.T_world_camera[:, :3, 3]
 
+    @property
+    def source_rows(self) -> Int[np.ndarray, " n"]:
+        """Each pose's row in the source, where the skipped rows count too."""
+        return np.delete(np.arange(self.source_length), np.array(self.skipped, np.int64))
+
+    @property
+    def source_length(self) -> int:
+        return len(self) + len(self.skipped)
+
     def take(self, rows: np.ndarray | slice) -> Trajectory:
         """The poses at some indices, or under a mask."""
         return dataclasses.replace(
@@ -58,10 +82,13 @@ class Trajectory:
             T_world_camera=self.T_world_camera[rows],
             stamps=None if self.stamps is None else self.stamps[rows],
             frames=None if self.frames is None else self.frames[rows],
+            skipped=(),
         )
 
     def of_frame(self, T_old_new: Float[np.ndarray, "4 4"]) -> Trajectory:
         """The poses of another frame on the same rig, such as a camera's from a body's by `T_body_camera`."""
+        if not self.has_rotations and T_old_new[:3, 3].any():
+            raise UserError("the trajectory has positions only, so it cannot be moved to another sensor.")
         return dataclasses.replace(self, T_world_camera=self.T_world_camera @ T_old_new)
 
     def noting(self, *notes: str) -> Trajectory:
@@ -112,11 +139,21 @@ def poses_from_quaternions(
     return make_pose(matrix_from_quaternion(quat_xyzw), positions)
 
 
+def is_last_row(rows: Float[np.ndarray, "*batch 4"]) -> Bool[np.ndarray, "*batch"]:
+    """Whether each is a pose's 0 0 0 1, but for rounding."""
+    return (np.abs(rows - (0, 0, 0, 1)) < _ROUNDING).all(axis=-1)
+
+
 def rigid_poses(
-    matrices: Float[np.ndarray, "n 3 4"], place_of: Callable[[int], str]
+    matrices: Float[np.ndarray, "n rows 4"], place_of: Callable[[int], str]
 ) -> Float[np.ndarray, "n 4 4"]:
-    """Poses from stored `[R|t]`, with coarse rounding mended. `place_of(i)` names matrix i in an error."""
-    T = make_pose(matrices[:, :, :3], matrices[:, :, 3])
+    """Poses from stored `[R|t]` or 4x4s, with coarse rounding mended. `place_of(i)` names one in an error."""
+    if (wrong := ~is_last_row(matrices[:, 3:]).all(axis=1)).any():
+        raise UserError(
+            f"{place_of(int(wrong.argmax()))}: the last row is not 0 0 0 1. Give the matrix row by row, not "
+            "transposed."
+        )
+    T = make_pose(matrices[:, :3, :3], matrices[:, :3, 3])
     defect = rotation_defect(T[:, :3, :3])
     if (wrong := ~(defect < _NOT_A_ROTATION)).any():
         row = int(wrong.argmax())

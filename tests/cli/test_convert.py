@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from jvo.recordings.bags import read_bag_trajectory
+from tests.trajectory.paths import save_tum, wander
+
 RIGHT = "1.5 0 0 0 0 0 0 1\n2.5 1 0 0 0 0 0 1\n"  # The camera moves 1 m to its right.
 
 
@@ -58,3 +61,24 @@ def test_a_euroc_folder_gives_the_camera_and_not_the_body(jvo, real_data):
     camera = np.loadtxt(jvo("convert", folder, "-")[1].splitlines())
     # The length of the translation in cam0's T_BS.
     assert_allclose(np.linalg.norm(camera[:, 1:4] - body[:, 1:4], axis=1), 0.0689, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "magic"), [("a.bag", b"#ROSBAG"), ("a.mcap", b"\x89MCAP"), ("a.db3", b"SQLite")]
+)
+def test_the_name_of_a_bag_gives_a_bag(jvo, tmp_path, name, magic):
+    source = save_tum(tmp_path / "in.txt", truth := wander(0, 5))
+    assert jvo("convert", source, tmp_path / name)[0] == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == [name, "in.txt"]
+    assert (tmp_path / name).read_bytes().startswith(magic)
+    found = read_bag_trajectory(tmp_path / name, "/pose")
+    assert found.stamps.tolist() == truth.stamps.tolist()
+    assert_allclose(found.T_world_camera, truth.T_world_camera, atol=1e-14)
+
+
+@pytest.mark.parametrize("arguments", ["a.json", "a.NPY", "a.txt.gz", "a.yaml", "a.xlsx", "a.bag --to tum"])
+def test_text_is_not_written_under_another_formats_name(jvo, source, tmp_path, arguments):
+    name, *flags = arguments.split()
+    status, _, err = jvo("convert", source, tmp_path / name, *flags)
+    assert (status, ".txt" in err.partition(": ")[2].partition(": ")[2]) == (2, True)
+    assert list(tmp_path.iterdir()) == [source]

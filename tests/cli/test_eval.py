@@ -9,18 +9,8 @@ import pytest
 from pytest import approx
 
 from jvo.trajectory import Trajectory
-from tests.recordings.test_bags import START, Bag
+from tests.recordings.bag_writer import START, Bag
 from tests.trajectory.paths import line, poses, save_kitti, save_tum, spoilt, tum_table, wander
-
-
-@pytest.fixture
-def score(jvo):
-    def call(*arguments):
-        status, out, err = jvo("eval", *arguments, "--json")
-        assert status == 0, err
-        return json.loads(out)
-
-    return call
 
 
 @pytest.fixture
@@ -241,7 +231,7 @@ def test_several_estimates_make_one_table(jvo, score, tmp_path):
         ("far", "2.0", ""),
     ]
     assert (
-        r"{far} & 10 & none & 1.0000 & 2.0000 & 0.0000 & 0.0000 & -- & -- \\"
+        r"{far} & 10 & none & 1.0000 & 2.0000 & 0.0000 & 0.0000 & -- & -- & 100.0000 &  \\"
         in jvo("eval", *arguments, "--latex")[1]
     )
     assert len(score(paths[0], paths[1], paths[1])) == 2

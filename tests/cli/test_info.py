@@ -75,10 +75,28 @@ def test_a_trajectory_is_described(info, folder):
     }
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("name", ["images/000004.png", "images/000000.png", "depth/000002.png"])
+def test_a_file_cut_short_is_named_and_the_rest_described(info, folder, name, dtype):
+    for k in range(5):
+        save(folder / f"images/{k:06d}.png", flat(k, dtype=dtype))
+    (folder / name).write_bytes((folder / name).read_bytes()[:60])
+    rows = info(folder, "--depth-scale", 5000)
+    assert (rows["frames"], rows["size"], rows["depth"][:14]) == ("5", "80x60, grey", "median 2.000 m")
+    assert rows["note"].startswith(f"{folder / name}: cannot be decoded")
+
+
+def test_a_flight_with_no_images_is_described_by_its_ground_truth(info, tmp_path):
+    poses = "".join(f"{1403636579 + k}000000000,{k},0,0,1,0,0,0\n" for k in range(3))
+    save(tmp_path / "mav0/state_groundtruth_estimate0/data.csv", poses)
+    assert (info(tmp_path)["poses"], info(tmp_path)["path"]) == ("3", "2.000 m")
+
+
 def test_bad_input_gives_one_line_and_status_2(jvo, folder):
-    save(folder / "images/000002.png", "damaged")
+    for k in range(5):
+        save(folder / f"right/{k:06d}.png", "damaged")
     for arguments, words in [
-        ([folder], "000002.png: cannot be decoded"),
+        ([folder], "000000.png: cannot be decoded"),
         ([folder / "depth"], f"part of the recording {folder}."),
         ([folder / "times.txt"], "It was read as a trajectory"),
         ([folder / "absent"], "does not exist"),

@@ -1,3 +1,4 @@
+import os
 import shutil
 import threading
 import types
@@ -82,8 +83,24 @@ def test_a_disk_that_hangs_is_given_up(tmp_path, monkeypatch, call, limit):
 def test_the_key_follows_files_and_settings_and_not_hidden_files(tmp_path):
     (image := tmp_path / "mav0" / "cam0" / "data" / "1.png").parent.mkdir(parents=True)
     image.write_text("a")
-    keys = [source_key(tmp_path, 608), source_key(tmp_path, 600)]
+    keys = [source_key([tmp_path], 608), source_key([tmp_path], 600)]
     (tmp_path / ".DS_Store").touch()
-    assert source_key(tmp_path, 608) == keys[0]
+    assert source_key([tmp_path], 608) == keys[0]
     image.write_text("bb")
-    assert len({*keys, source_key(tmp_path, 608)}) == 3
+    assert len({*keys, source_key([tmp_path], 608)}) == 3
+
+
+def test_the_key_follows_a_file_that_keeps_its_name_size_and_time(tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+        os.utime(tmp_path / name, (1, 1))
+    (frames := tmp_path / "frames").mkdir()
+    shutil.copy2(tmp_path / "a", frames / "0.bmp")
+    (frames / "1.bmp").symlink_to(tmp_path / "a")
+    keys, changed = [source_key([frames])], (frames / "0.bmp").stat().st_ctime_ns
+    while (frames / "0.bmp").stat().st_ctime_ns == changed:  # That clock ticks every few milliseconds.
+        shutil.copy2(tmp_path / "b", frames / "0.bmp")
+    keys.append(source_key([frames]))
+    (frames / "1.bmp").unlink()
+    (frames / "1.bmp").symlink_to(tmp_path / "b")
+    assert len({*keys, source_key([frames])}) == 3

@@ -2,12 +2,14 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jvo.data import Cursor, batches, shuffled_stream
 from jvo.data.cache import BoundedCache
 from jvo.data.pipeline import as_numpy
+from jvo.data.shuffle import shuffled
 from jvo.errors import UserError
 
 
@@ -27,6 +29,38 @@ def test_each_epoch_is_a_new_order_of_all_examples():
     assert (take(10, Cursor(4, 4, shuffle=True))["index"].ravel() != epochs.ravel()).any()
     assert take(3, Cursor(3, 4))["index"].ravel().tolist() == [*range(10), 0, 1]
     assert not take(2, Cursor(3, 4, shuffle=True), size=1)["index"].any()
+
+
+@pytest.mark.parametrize("size", [2, 3, 255, 256, 257, 65_536, 65_537])
+def test_each_epoch_holds_every_example_once_at_any_size(size):
+    epochs = shuffled(np.arange(2 * size), size, seed=5).reshape(2, size)
+    assert (np.sort(epochs) == np.arange(size)).all()
+
+
+@pytest.mark.slow
+def test_a_stream_of_65537_examples_gives_the_last_too():
+    indices = take(1, Cursor(0, 65_537, shuffle=True), 65_537, lambda index, _: {"index": np.int32(index)})[
+        "index"
+    ]
+    assert (np.sort(indices) == np.arange(65_537)).all()
+
+
+@given(st.integers(1, 10**15), st.integers(0, 2**63), st.integers(0, 1000))
+def test_a_part_of_a_huge_epoch_has_no_repeats(size, seed, epoch):
+    part = shuffled(epoch * size + np.arange(min(size, 100)), size, seed)
+    assert len(set(part)) == len(part) and 0 <= part.min() <= part.max() < size
+
+
+def test_every_order_is_as_likely_as_any_other():
+    counts = np.unique(shuffled(np.arange(4 * 6000), 4, 0).reshape(-1, 4), axis=0, return_counts=True)[1]
+    assert len(counts) == 24 and scipy.stats.chisquare(counts).pvalue > 0.01
+
+
+def test_hosts_that_do_not_divide_a_batch_give_all_of_it():
+    whole = take(2, Cursor(3, 7, shuffle=True))
+    parts = [take(2, Cursor(3, 7, shuffle=True, host=host, hosts=3)) for host in range(3)]
+    for key, values in whole.items():
+        np.testing.assert_array_equal(np.concatenate([part[key] for part in parts], axis=1)[:, :7], values)
 
 
 def test_hosts_and_a_resumed_stream_see_parts_of_the_same_stream():
@@ -68,7 +102,8 @@ def test_a_stream_starts_anywhere_without_replay(buffer_size, per_episode, first
         return np.stack(
             list(
                 itertools.islice(
-                    shuffled_stream(episode, per_episode, buffer_size, Cursor(1, 3, first, True)), count
+                    shuffled_stream(episode, per_episode, buffer_size, Cursor(1, 3, first, True, workers=0)),
+                    count,
                 )
             )
         )

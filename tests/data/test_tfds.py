@@ -1,6 +1,7 @@
 """TFDS data sets, written and read with no network."""
 
 import io
+import shutil
 import socket
 
 import jax
@@ -9,12 +10,19 @@ import pytest
 from PIL import Image
 
 from jvo.data import Cursor, TfdsConfig
+from jvo.data.importing import import_tfds
 from jvo.data.pipeline import as_numpy
-from jvo.data.tfds_reading import Prepared, import_tfds
+from jvo.data.tfds.images import StoredImage, encoded
+from jvo.data.tfds.reading import Prepared
+from jvo.data.tfds.records import Record
 from jvo.errors import UserError
+from jvo.recordings.media.photos import read_photo
 from jvo.tasks import load_experiment
+from jvo.tasks.keypoints import GarmentsConfig, KeypointsConfig, write_garments
+from jvo.tasks.keypoints.sources import load_splits
 from jvo.tasks.watershed.config import WatershedConfig
 from jvo.tasks.watershed.sources import load_members
+from tests.tasks.watershed.test_examples import write_blocks
 
 STREETS = ["task.streets={train: 2, val: 1, frames: 9}", "task.width=32", "task.height=16"]
 
@@ -33,6 +41,7 @@ def first_batches(config, keys):
     return sizes, {name: next(as_numpy(task.dataset(name, Cursor(3, 6, shuffle=True)))) for name in sizes}
 
 
+@pytest.mark.slow
 def test_prepared_streets_feed_the_same_batches_and_tfds_reads_them(jvo, tmp_path):
     config, flags = "configs/sequences/streets.yaml", ["--name", "streets", "--data-dir", tmp_path]
     assert jvo("prepare", "--config", config, *STREETS, *flags)[:2] == (0, f"{tmp_path}/streets/1.0.0\n")
@@ -55,9 +64,13 @@ def test_prepared_streets_feed_the_same_batches_and_tfds_reads_them(jvo, tmp_pat
     shard.write_bytes(shard.read_bytes().replace(b"street_", b"Street_"))
     with pytest.raises(UserError, match=r"example \d+ cannot be read"):
         first_batches(config, [*STREETS[1:], source])
+    shard.unlink()
+    with pytest.raises(UserError, match=rf"{shard.name}: example 0 cannot be read"):
+        first_batches(config, [*STREETS[1:], source])
 
 
 @pytest.mark.parametrize("depth", [True, False])
+@pytest.mark.slow
 def test_prepared_pairs_of_a_folder_feed_the_same_batches(jvo, tmp_path, depth):
     rng, folder = np.random.default_rng(0), tmp_path / "walk"
     for name in ["images", *["depth"] * depth]:
@@ -87,6 +100,76 @@ def test_prepared_pairs_of_a_folder_feed_the_same_batches(jvo, tmp_path, depth):
         "prepare", "--config", config, source, *keys, "--name", "bad", "--data-dir", tmp_path
     )
     assert status == 2 and "7.png: cannot be decoded" in error and not list(tmp_path.glob("bad/1*"))
+
+
+def prepared(jvo, folder, config, keys):
+    """The keys that train on the data of `config` and `keys` once it is prepared."""
+    status, _, error = jvo("prepare", "--config", config, *keys, "--name", "own", "--data-dir", folder)
+    assert status == 0, error
+    return [*keys, f"task.tfds={{name: own, data_dir: {folder}}}"]
+
+
+@pytest.mark.slow
+def test_prepared_keypoints_have_the_same_labels_and_batches(jvo, tmp_path):
+    write_garments(tmp_path / "drawn", GarmentsConfig(train=5, val=2))
+    config = "configs/keypoints/garments.yaml"
+    keys = prepared(jvo, tmp_path, config, [f"task.root={tmp_path / 'drawn'}"])
+    expected = first_batches(config, keys[:-1])
+    source = load_splits(KeypointsConfig(root=tmp_path / "drawn"))
+    shutil.rmtree(tmp_path / "drawn")
+    np.testing.assert_equal(first_batches(config, keys), expected)
+    for name, labels in load_splits(
+        KeypointsConfig(tfds=TfdsConfig(name="own", data_dir=str(tmp_path)))
+    ).items():
+        assert labels.skeleton == source[name].skeleton
+        np.testing.assert_equal(labels.instances, source[name].instances)
+        assert [(x.name, x.id, x.size) for x in labels.photos] == [
+            (x.name, x.id, x.size) for x in source[name].photos
+        ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["masks", "paired"])
+def test_prepared_pages_feed_the_same_batches(jvo, tmp_path, source):
+    config, keys = "configs/watershed/scores.yaml", ["task.rare={up: 0.5, patch: [16, 16], grid: [3, 2]}"]
+    if source == "masks":
+        keys += [
+            "task.scores={train: 3, val: 1, test: 1}",
+            "task.assigns.classes={shape: mask, marker: null}",
+        ]
+    else:
+        keys += [
+            f"task.root={write_blocks(tmp_path / 'a')}",
+            f"task.paired=[{write_blocks(tmp_path / 'b', 10)}]",
+        ]
+    keys = prepared(jvo, tmp_path, config, keys)
+    expected = first_batches(config, keys[:-1])
+    shutil.rmtree(tmp_path / "a", ignore_errors=True)
+    np.testing.assert_equal(first_batches(config, keys), expected)
+    with pytest.raises(UserError, match=r"was prepared with task\.colour=false"):
+        first_batches(config, [*keys, "task.colour=true"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["image", "state"])
+def test_prepared_mazes_feed_the_same_batches(jvo, tmp_path, mode):
+    config, keys = (
+        "configs/prediction/maze.yaml",
+        [f"task.mode={mode}", "task.maze={train_sequences: 5, val_sequences: 2}"],
+    )
+    keys = prepared(jvo, tmp_path, config, keys)
+    other_maze = [*keys, "task.maze.seed=9"]  # It has no say any more.
+    np.testing.assert_equal(first_batches(config, other_maze), first_batches(config, keys[:-1]))
+
+
+def test_a_jpeg_is_stored_as_it_is_unless_it_must_be_turned(tmp_path):
+    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(8, 12, 3), dtype=np.uint8))
+    for orientation, kept in [(1, True), (6, False)]:
+        (exif := Image.Exif())[0x0112] = orientation
+        picture.save(path := tmp_path / f"{orientation}.jpg", exif=exif)
+        data = encoded(pixels := read_photo(path), path).getvalue()
+        assert (data == path.read_bytes()) == kept
+        np.testing.assert_array_equal(StoredImage(Record([{"image": data}], 0), "")(), pixels)
 
 
 def detection_set(folder, name, file_format):

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from experiments import fuzz
-from experiments.fuzz_targets import TARGETS, Target
+from tests.hard_use import fuzz
+from tests.hard_use.fuzz_targets import TARGETS, Target
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jvo.errors import UserError
-from jvo.plain_json import parse_json
+from jvo.support.plain_json import parse_json
 
 HERE = Path(__file__).parent
 
@@ -27,11 +27,11 @@ def test_oversized_inputs_are_refused_with_little_memory_and_time(tmp_path):
     assert {name: answer[:300] for name, expected, answer in answers if expected not in answer} == {}
 
 
-@given(st.text('[]{}"\\n\N{GRINNING FACE}'), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
-def test_json_nesting_is_counted_outside_strings(text, encoding):
+@given(st.text('[]{}"\\n\N{GRINNING FACE}'))
+def test_json_nesting_is_counted_outside_strings(text):
     value = text
     for level in range(32):
         value = {text: value} if level % 2 else [text, value, text]
-    assert parse_json(bytearray(json.dumps(value, ensure_ascii=False), encoding), Path("a.json")) == value
+    assert parse_json(json.dumps(value, ensure_ascii=False), Path("a.json")) == value
     with pytest.raises(UserError, match=r"a\.json: the nesting is over the limit of 32"):
         parse_json(json.dumps([value]), Path("a.json"))

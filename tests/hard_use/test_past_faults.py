@@ -6,10 +6,10 @@ import h5py
 import numpy as np
 import pytest
 
-from experiments.fuzz import read_strictly, write_files
-from experiments.fuzz_targets import TARGETS
 from jvo.errors import UserError
-from jvo.plain_yaml import parse_yaml
+from jvo.support.plain_yaml import parse_yaml
+from tests.hard_use.fuzz import read_strictly, write_files
+from tests.hard_use.fuzz_targets import TARGETS
 
 LONG, FLIGHT = "x" * 300, "trajectory_0/groundtruth"
 

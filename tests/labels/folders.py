@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from jvo.tracking import results
-from jvo.tracking.estimate import Estimate, Status
+from jvo.slam import results
+from jvo.tracking.records import Estimate, Status
 
 
 def write_tracked(

@@ -11,7 +11,7 @@ from jvo.geometry.host import make_pose
 from jvo.labels.splits import RecordingConfig, open_parts
 from jvo.labels.units import METRES, UNLABELLED, batch_scales
 from jvo.recordings import open_recording
-from jvo.tracking.estimate import Status
+from jvo.tracking.records import Status
 from tests.labels.folders import write_tracked
 
 POSES = make_pose(np.eye(3), np.arange(40)[:, None] * [0, 0, 0.1])
@@ -28,6 +28,24 @@ def video(tmp_path):
 
 def parts(*entries, held_out=0.0, **options):
     return open_parts(entries, held_out, unscaled_step=2.0, **options)
+
+
+def test_a_result_with_frame_numbers_still_fits_images_that_are_named_by_time(video, tmp_path):
+    folder = write_tracked(tmp_path / "out", video, POSES)
+    for index in range(40):
+        (video.path / f"images/{index}.png").rename(video.path / f"images/{1305031229 + index / 4:.2f}.png")
+    (part,) = parts(folder)
+    np.testing.assert_allclose(part.T_world_camera, POSES, atol=1e-6)
+
+
+def test_the_poses_of_a_colmap_model_are_not_taken_for_metres(video):
+    (video.path / "cameras.txt").write_text("1 PINHOLE 8 6 7 7 4 3")
+    (video.path / "images.txt").write_text(
+        "".join(f"{k} 1 0 0 0 0 0 {-k / 7} 1 {k}.png\n\n" for k in range(40))
+    )
+    (part,) = parts(video.path)
+    assert part.unit > METRES
+    np.testing.assert_allclose(np.diff(part.T_world_camera[:, 2, 3]), 2.0)
 
 
 def test_the_recording_is_opened_again_with_the_trackers_flags(video, tmp_path):

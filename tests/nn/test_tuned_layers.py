@@ -61,6 +61,7 @@ def plain_pool(x):
         ((1, 9, 8, 3), 4, 2, "SAME", False),
     ],
 )
+@pytest.mark.slow
 def test_convolution_and_its_gradients_equal_flax(shape, taps, stride, padding, by_winograd, monkeypatch):
     x, kernel, choices, suits = normal(*shape), normal(taps, taps, shape[-1], 18), set(), winograd.suits
     monkeypatch.setattr(winograd, "suits", lambda *given: choices.add(suits(*given)) or suits(*given))

@@ -5,93 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from jvo.recordings import open_recording
 from jvo.recordings.bags import read_bag_trajectory
 from jvo.recordings.kinds import is_bag
+from tests.recordings.bag_writer import START, Bag
 from tests.recordings.scene import CAMERA, flat, levels, median_depth, pose, seven, walk
-
-START = 1_700_000_000
-
-
-class Bag:
-    """Collects messages. Each is logged 30 ms after its stamp, and two at a time, as by a busy recorder."""
-
-    def __init__(self, folder, kind="mcap"):
-        self.kind, self.path = kind, folder / ("a.bag" if kind == "ros1" else "a")
-        self.store = get_typestore(Stores.ROS1_NOETIC if kind == "ros1" else Stores.LATEST)
-        if "tf2_msgs/msg/TFMessage" not in self.store.types:
-            self.store.register(
-                get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
-            )
-        self.messages = []
-
-    def make(self, name, *fields, **named):
-        return self.store.types[name.replace("/", "/msg/")](*fields, **named)
-
-    def header(self, time, frame="camera"):
-        stamp = self.make("builtin_interfaces/Time", START + int(time), round(time % 1 * 1e9))
-        return self.make("std_msgs/Header", *[0] * (self.kind == "ros1"), stamp, frame)
-
-    def add(self, topic, time, message):
-        self.messages.append((START * 10**9 + round((time + 0.01) // 0.2 * 0.2e9 + 0.23e9), topic, message))
-
-    def image(self, topic, time, pixels, encoding="mono8", frame="camera", padding=0):
-        rows = np.pad(pixels.reshape(len(pixels), -1).view(np.uint8), ((0, 0), (0, padding)))
-        shape = *pixels.shape[:2], encoding, pixels.dtype.byteorder == ">", rows.shape[1]
-        self.add(topic, time, self.make("sensor_msgs/Image", self.header(time, frame), *shape, rows.ravel()))
-
-    def compressed(self, topic, time, format, data):
-        fields = self.header(time), format, np.frombuffer(data, np.uint8)
-        self.add(topic, time, self.make("sensor_msgs/CompressedImage", *fields))
-
-    def info(self, topic, K=CAMERA.matrix, lens=(0.0,) * 5, x=0.0):
-        arrays = [np.ravel(a) for a in (lens, K, np.eye(3), CAMERA.matrix @ pose(-x)[:3])]
-        region = self.make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-        fields = self.header(0), 60, 80, "plumb_bob", *arrays, 0, 0, region
-        self.add(topic, 0, self.make("sensor_msgs/CameraInfo", *fields))
-
-    def stamped(self, time, numbers):
-        parts = (
-            self.make("geometry_msgs/Point", *numbers[:3]),
-            self.make("geometry_msgs/Quaternion", *numbers[3:]),
-        )
-        return self.make(
-            "geometry_msgs/PoseStamped", self.header(time), self.make("geometry_msgs/Pose", *parts)
-        )
-
-    def link(self, topic, time, parent, child, T):
-        parts = (
-            self.make("geometry_msgs/Vector3", *T[:3, 3]),
-            self.make("geometry_msgs/Quaternion", *seven(T)[3:]),
-        )
-        fields = self.header(time, parent), child, self.make("geometry_msgs/Transform", *parts)
-        self.add(
-            topic,
-            time,
-            self.make("tf2_msgs/TFMessage", [self.make("geometry_msgs/TransformStamped", *fields)]),
-        )
-
-    def write(self):
-        if self.kind == "ros1":
-            writer, serialise = rosbag1.Writer(self.path), self.store.serialize_ros1
-        else:
-            plugin = rosbag2.StoragePlugin[self.kind.upper()]
-            writer, serialise = (
-                rosbag2.Writer(self.path, version=9, storage_plugin=plugin),
-                self.store.serialize_cdr,
-            )
-        connections = {}
-        with writer:
-            for logged, topic, message in sorted(self.messages, key=lambda entry: entry[0]):
-                if topic not in connections:
-                    connections[topic] = writer.add_connection(
-                        topic, message.__msgtype__, typestore=self.store
-                    )
-                writer.write(connections[topic], logged, serialise(message, message.__msgtype__))
-        return self.path
 
 
 @pytest.mark.parametrize("kind", ["ros1", "sqlite3", "mcap"])
@@ -173,7 +92,7 @@ def test_several_cameras_need_a_choice_and_unregistered_depth_is_not_taken(tmp_p
         bag.image(f"/camera/{name}/image_raw", 0, flat(level), frame=name)
     bag.image("/camera/depth/image_raw", 0, flat(2000, dtype=np.uint16), "16UC1", frame="infra1")
     bag.info("/camera/color/camera_info", lens=(-0.2, 0.1, 0, 0, 0))
-    bag.info("/camera/infra1/camera_info", K=np.zeros((3, 3)))
+    bag.info("/camera/infra1/camera_info", K=np.zeros((3, 3)), P=np.zeros((3, 4)))
     path = bag.write()
     assert "--image-topic: /camera/color/image_raw, /camera/infra1/image_raw." in refusal(
         open_recording, path

@@ -154,6 +154,10 @@ def test_every_form_of_a_pair_gives_the_same_transform(tmp_path):
     forms = [
         [f"{KALIBR}{second}  T_cn_cnm1: {T.tolist()}\n"],
         [f"{KALIBR}  T_cam_imu: {T_left_imu.tolist()}\n{second}  T_cam_imu: {(T @ T_left_imu).tolist()}\n"],
+        [
+            f"%YAML:1.0\n\n{KALIBR}  T_imu_cam: {np.linalg.inv(T_left_imu).tolist()}\n"
+            f"{second}  T_imu_cam: {np.linalg.inv(T @ T_left_imu).tolist()} #camera to IMU\n"
+        ],
         [f"%YAML:1.0\n{text}" for text in ros],
         [intrinsics + extrinsics],
         [intrinsics, "%YAML:1.0\n" + extrinsics],
@@ -176,6 +180,29 @@ def test_every_form_of_a_pair_gives_the_same_transform(tmp_path):
 def test_orb_slam_settings_give_the_baseline_and_the_depth_unit(tmp_path):
     rig = read(tmp_path, ORB_SLAM + "Camera.bf: 45.85\nDepthMapFactor: 5000.0\n")
     assert (rig.baseline, rig.depth_scale) == (pytest.approx(0.1), 5000)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: text + "Viewer.KeyFrameSize: 0.05\nViewer.PointSize:2\nViewer.CameraSize: 0.08\n",
+        lambda text: text.replace(": ", ":"),
+        lambda text: text.replace(": ", " :").replace("458.5", "458.5#pixels"),
+        lambda text: (
+            text
+            + 'System.SaveAtlasToFile:"C:/maps"\nTbc: !!opencv-matrix\n'
+            + "  rows:1\n  cols:1\n  dt:f\n  data:[1.]\n"
+        ),
+    ],
+)
+def test_settings_are_read_as_opencv_reads_them(tmp_path, change):
+    path = save(tmp_path / "settings.yaml", change(ORB_SLAM))
+    storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_READ)
+    camera = read_rig([path]).left
+    expected = [
+        storage.getNode(f"Camera.{key}").real() for key in ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2")
+    ]
+    assert [*camera.intrinsics, *camera.distortion] == expected and all(expected)
 
 
 def test_kittis_two_baselines(real_data):
@@ -216,6 +243,7 @@ def test_a_calibration_follows_resized_images_but_not_another_shape(tmp_path, re
         (KALIBR + KALIBR.replace("cam0", "cam1"), "has no 'T_cn_cnm1'"),
         (KALIBR.replace(D, "[0.1, 0.2, 0.3]"), "3 distortion coefficients"),
         ("%YAML:1.0\ncolour: red", "has no camera"),
+        ('{"focal": 458, "k1": 0.1}', "has no camera"),
         ("1 FOV 752 480 458 457 367 248 0.9", "FOV is not supported"),
         ("1 PINHOLE 752 480 458 457 367", "4 parameters, not 3"),
         ("1 PINHOLE 752 480 458 457 367 248\n2 PINHOLE 752 480 459 457 367 248", "2 different cameras"),
@@ -233,3 +261,25 @@ def test_a_slip_of_the_hand_gives_a_camera_or_a_message(tmp_path_factory, form, 
     with contextlib.suppress(UserError):
         rig = read(tmp_path_factory.getbasetemp(), form[0][:place] + typed + form[0][place + cut :])
         assert np.isfinite(rig.fitted(752, 480).left.intrinsics).all()
+
+
+@pytest.mark.parametrize("suffix", ["xml", "yml", "json"])
+def test_what_opencv_writes_is_read_in_each_of_its_forms(tmp_path, suffix):
+    def written(**entries):
+        storage = cv2.FileStorage(str(path := tmp_path / f"calib.{suffix}"), cv2.FILE_STORAGE_WRITE)
+        for key, value in {"time": "Mon 1 Jan", "image_width": 752, "image_height": 480, **entries}.items():
+            storage.write(key, value)
+        storage.release()
+        return read_rig([path])
+
+    matrix, lens = PINHOLE.matrix, np.array([RADTAN.distortion])
+    assert written(Camera_Matrix=matrix, distCoeffs=lens.T).left == RADTAN
+    assert written(K=matrix, D=lens, fisheye_model=1).left == FISHEYE
+    pair = written(M1=matrix, D1=lens, M2=matrix, D2=0 * lens, R=np.eye(3), T=np.array([[-0.1], [0], [0]]))
+    assert (pair.left, pair.right, pair.baseline) == (RADTAN, PINHOLE, 0.1)
+
+
+def test_broken_xml_is_refused_with_its_line(tmp_path):
+    path = save(tmp_path / "a.xml", '<!DOCTYPE a [<!ENTITY f "5">]>\n<opencv_storage>\n<fx>&f;</fx>')
+    with pytest.raises(UserError, match=r"a\.xml:3: the XML is broken"):
+        read_rig([path])

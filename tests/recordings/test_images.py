@@ -8,12 +8,16 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image, ImageOps
 
 from jvo.errors import UserError
 from jvo.recordings import open_recording
-from jvo.recordings.images import decode_image
+from jvo.recordings.media.images import decode_image
+from jvo.recordings.media.photos import read_photo
+from jvo.recordings.media.pixels import split_alpha
 from tests.recordings.scene import CAMERA, pose, save, view
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")  # pytest undoes the reader's own filter.
 IMAGE, DEPTH = view(CAMERA, pose())
 SUFFIXES = [".png", ".jpg", ".bmp", ".tiff", ".pgm", ".webp", ".npy"]
 
@@ -43,7 +47,7 @@ def test_a_file_cut_short_is_named(tmp_path, refusal, suffix, share):
 def test_a_changed_byte_in_a_png_is_noticed(refusal):
     data = bytearray(encoded(".png"))
     data[500] ^= 1
-    assert "checksum" in refusal(decode_image, bytes(data), "frame")
+    assert "damaged" in refusal(decode_image, bytes(data), "frame")
 
 
 @settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -87,10 +91,10 @@ def test_every_kind_of_png_agrees_with_opencv(bits, kind, channels):
     data = encoded(".png")[:8] + chunk(b"IHDR", struct.pack(">IIBBBBB", 37, 5, bits, kind, 0, 0, 0))
     data += chunk(b"PLTE", random.bytes(3 * 2**bits)) if kind == 3 else b""
     data += chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
-    expected = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+    expected = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)[..., ::-1]
     image = decode_image(data, "frame")
     assert image.dtype == expected.dtype
-    np.testing.assert_array_equal(np.broadcast_to(image[..., :3], expected.shape), expected)
+    np.testing.assert_array_equal(np.broadcast_to(split_alpha(image)[0], expected.shape), expected)
 
 
 def test_a_webcams_padded_jpeg_is_read():
@@ -110,13 +114,83 @@ def test_arrays_in_any_order_are_read_and_objects_never_are(refusal):
     np.testing.assert_array_equal(
         decode_image(encoded(".npy", np.asfortranarray(ramp)), "frame")[..., 0], ramp
     )
-    assert "object" in refusal(decode_image, encoded(".npy", ramp.astype(object)), "frame")
+    assert "Object arrays" in refusal(decode_image, encoded(".npy", ramp.astype(object)), "frame")
 
 
-@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+@pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize(("mark", "order"), [(b"II", "<"), (b"MM", ">")])
-def test_a_photograph_is_turned_as_opencv_turns_it(orientation, mark, order):
+def test_a_photograph_is_turned_as_opencv_turns_it_behind_a_colour_profile(orientation, mark, order):
     exif = b"Exif\0\0" + mark + struct.pack(order + "HIHHHIHHI", 42, 8, 1, 0x0112, 3, 1, orientation, 0, 0)
-    data = b"\xff\xd8\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + encoded(".jpg")[2:]
+    segments = [(b"\xff\xe2", b"ICC_PROFILE\0\1\1" + bytes(3000)), (b"\xff\xe1", exif)]
+    data = b"".join(marker + struct.pack(">H", len(body) + 2) + body for marker, body in segments)
+    data = b"\xff\xd8" + data + encoded(".jpg")[2:]
     expected = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE)
+    assert expected.shape == ((80, 60) if orientation > 4 else (60, 80))
     np.testing.assert_allclose(decode_image(data, "frame")[..., 0], expected, atol=1)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(
+    ("suffix", "mode"), [(".png", "L"), (".png", "P"), (".webp", "L"), (".tiff", "L"), (".tiff", "P")]
+)
+def test_every_format_is_turned_upright_once(tmp_path, suffix, mode, orientation):
+    image = Image.fromarray(IMAGE).convert(mode)
+    image.getexif()[0x0112] = orientation
+    image.save(tmp_path / f"0{suffix}", exif=image.getexif(), lossless=True)
+    expected = np.asarray(ImageOps.exif_transpose(image).convert("L"))
+    np.testing.assert_array_equal(open_recording(tmp_path).frame(0).image[..., 0], expected)
+
+
+def test_an_orientation_after_a_pngs_pixels_counts_and_a_broken_one_does_not():
+    data, exif = encoded(".png"), Image.Exif()
+    exif[0x0112] = 6
+    for body, expected in (exif.tobytes()[6:], np.rot90(IMAGE, -1)), (b"junk" * 4, IMAGE):
+        image = decode_image(data[:-12] + chunk(b"eXIf", body) + data[-12:], "frame")
+        np.testing.assert_array_equal(image[..., 0], expected)
+
+
+def ink(mode):
+    """Black all over, with the picture in its transparency, as a renderer of scores or plots saves it."""
+    if mode != "P":
+        return Image.fromarray(np.dstack([0 * IMAGE, 255 - IMAGE])).convert(mode), {}
+    image = Image.fromarray(IMAGE)
+    image.putpalette(bytes(768))
+    return image, {"transparency": bytes(range(255, -1, -1))}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "mode"), [(".png", "LA"), (".png", "P"), (".png", "RGBA"), (".tiff", "LA")]
+)
+def test_a_picture_that_is_all_in_its_transparency_is_not_black(tmp_path, suffix, mode):
+    image, options = ink(mode)
+    image.save(path := tmp_path / f"0{suffix}", **options)
+    np.testing.assert_array_equal(open_recording(tmp_path).frame(0).image[..., 0], IMAGE)
+    np.testing.assert_array_equal(read_photo(path, channels=1)[..., 0], IMAGE)
+
+
+def test_a_frame_with_transparency_keeps_its_grey_values_and_a_photograph_lies_over_white(tmp_path):
+    Image.fromarray(np.dstack([IMAGE, (IMAGE != 128) * np.uint8(255)])).save(tmp_path / "0.png")
+    Image.fromarray(IMAGE).convert("P").save(tmp_path / "1.png", transparency=128)
+    Image.fromarray(IMAGE).save(tmp_path / "2.png", transparency=128)
+    for frame in open_recording(tmp_path).frames():
+        np.testing.assert_array_equal(frame.image, IMAGE[..., None])
+        photo = read_photo(tmp_path / f"{frame.index}.png")
+        np.testing.assert_array_equal(photo[..., 1], np.where(IMAGE == 128, 255, IMAGE))
+
+
+def test_deep_samples_keep_their_stored_numbers():
+    millimetres = (1000 * DEPTH).astype(np.uint16) + IMAGE
+    colour = np.dstack([millimetres, millimetres // 2, millimetres // 3])
+    Image.fromarray(millimetres).save(keyed := io.BytesIO(), "PNG", transparency=0)
+    for data, expected in [
+        (b"P5 80 60 10000\n" + millimetres.astype(">u2").tobytes(), millimetres),
+        (keyed.getvalue(), millimetres),
+        (cv2.imencode(".tiff", millimetres / 1000)[1].tobytes(), millimetres / 1000),
+        *((cv2.imencode(suffix, colour[..., ::-1])[1].tobytes(), colour) for suffix in (".tiff", ".ppm")),
+    ]:
+        np.testing.assert_array_equal(decode_image(data, "frame").squeeze(), expected)
+
+
+def test_a_cmyk_jpeg_has_its_colours():
+    Image.new("RGB", (16, 16), (200, 40, 90)).convert("CMYK").save(file := io.BytesIO(), "JPEG")
+    np.testing.assert_allclose(decode_image(file.getvalue(), "frame")[8, 8], (200, 40, 90), atol=2)

@@ -3,6 +3,7 @@
 import dataclasses
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 
@@ -24,6 +25,7 @@ from tests.recordings.scene import (
     walk,
     warp_errors,
 )
+from tests.tasks.sequences.folders import write_midair
 
 
 def quarter(fx, fy, cx, cy, height=480):
@@ -123,6 +125,36 @@ def write_euroc(folder):
     return folder
 
 
+def write_tum_vi(folder):
+    """Sixteen bits from a fisheye pair, Kalibr's chain beside `mav0`, and the IMU's poses."""
+    T_imu_left, T_left_right = pose(0.045, -0.07, -0.05, (-88, 3, 170)), pose(0.1, 0.002, 0.001, (1, 0.5, 0))
+    lens = dataclasses.replace(CAMERA, model="equidistant", distortion=(0.0035, 0.0007, -0.002, 0.0002))
+    times, chain = [1520530308199447626 + 50_000_000 * k for k in range(3)], ""
+    for name, T_left_camera in ("cam0", pose()), ("cam1", T_left_right):
+        for time, T in zip(times, walk(), strict=True):
+            save(folder / f"mav0/{name}/data/{time}.png", view(lens, T @ T_left_camera)[0] * np.uint16(257))
+        save(folder / f"mav0/{name}/data.csv", "".join(f"{time},{time}.png\n" for time in times))
+        chain += (
+            f"{name}:\n  T_cam_imu: {np.linalg.inv(T_imu_left @ T_left_camera).tolist()}\n"
+            f"  camera_model: pinhole\n  distortion_coeffs: {list(lens.distortion)}\n  resolution: [80, 60]\n"
+            "  distortion_model: equidistant\n  intrinsics: [60, 62, 39, 30.5]\n"
+        )
+    save(folder / "dso/camchain.yaml", chain + f"  T_cn_cnm1: {np.linalg.inv(T_left_right).tolist()}\n")
+    imu = [seven(T @ np.linalg.inv(T_imu_left))[[0, 1, 2, 6, 3, 4, 5]] for T in walk()]
+    truth = "".join(row(time, values, separator=",") for time, values in zip(times, imu, strict=True))
+    header = "#timestamp [ns], p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], "
+    header += "q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z []"
+    save(folder / "mav0/mocap0/data.csv", f"{header}\n{truth}")
+    return folder
+
+
+def write_kitti_raw(root):
+    for k in range(3):
+        save(root / f"images/04/{k:010d}.png", flat(k, 1226, 370))
+    save(root / "pose_GT/dataset/poses/04.txt", "".join(row(T[:3]) for T in walk()))
+    return root / "images/04"
+
+
 @pytest.mark.parametrize(
     ("layout", "write"),
     [
@@ -149,6 +181,8 @@ def test_true_motion_and_depth_warp_one_frame_into_the_next(tmp_path, layout, wr
         (write_kitti, {"colour": True}, 0.53),
         (lambda folder: write_kitti(folder, cameras=(2, 3)), {}, 0.53),
         (write_euroc, {}, np.linalg.norm([0.11, 0.003, 0.004])),
+        (write_tum_vi, {}, np.linalg.norm([0.1, 0.002, 0.001])),
+        (lambda folder: write_tum_vi(folder) / "mav0", {}, np.linalg.norm([0.1, 0.002, 0.001])),
         (lambda folder: write_tartanair(folder, 1), {}, 0.25),
     ],
 )
@@ -193,6 +227,45 @@ def test_kitti_opens_with_or_without_tr(tmp_path):
     save(folder / "calib.txt", (folder / "calib.txt").read_text() + row("Tr:", pose(1)[:3]))
     assert open_recording(folder).camera == without.camera == CAMERA
     assert without.stamps.tolist() == [0, 0.1037359, 0.2073381]
+
+
+def test_deepvos_kitti_has_the_poses_of_camera_3(tmp_path):
+    folder = write_kitti_raw(tmp_path)
+    recording = open_recording(folder)
+    assert recording.camera.intrinsics.tolist() == [707.0912, 707.0912, 601.8873, 183.1104]
+    np.testing.assert_allclose(recording.true_poses()[0], walk() @ pose(0.4744, -0.0019, -0.0033), atol=1e-4)
+    for numbers, x in ("0123", 0.47), ("2", -0.06):  # A calibration says which camera it is, and where.
+        offsets = dict(zip("0123", (0.0, 0.54, -0.06, 0.47), strict=True))
+        lines = (row(f"P{n}:", recording.camera.matrix @ pose(-offsets[n])[:3]) for n in numbers)
+        save(folder / "calib.txt", "".join(lines))
+        np.testing.assert_allclose(open_recording(folder).true_poses()[0], walk() @ pose(x), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "content", ["", "hello\n", "-inf " * 12, "1 2 3\n4 5\n", "\0" * 99, row(np.arange(12.0))]
+)
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (write_tum, "groundtruth.txt"),
+        (write_kitti, "poses/04.txt"),
+        (write_kitti_raw, "pose_GT/dataset/poses/04.txt"),
+        (write_tum_vi, "mav0/mocap0/data.csv"),
+    ],
+)
+def test_bad_ground_truth_is_only_a_note(tmp_path, write, name, content):
+    folder = write(tmp_path)
+    save(tmp_path / name, content)
+    recording = open_recording(folder)
+    assert (len(recording), recording.truth) == (3, None)
+    assert any("left out" in note and str(tmp_path / name) in note for note in recording.notes)
+
+
+def test_mid_airs_frames_outlive_their_poses(tmp_path):
+    with h5py.File(write_midair(tmp_path, ["0000"], 3) / "sensor_records.hdf5", "r+") as file:
+        file["trajectory_0000/groundtruth/position"][4] = np.nan
+    recording = open_recording(tmp_path / "color_left/trajectory_0000")
+    assert (len(recording), recording.truth) == (3, None) and "not finite" in recording.notes[0]
 
 
 def test_a_part_of_a_kitti_sequence_finds_its_poses_by_number(tmp_path):

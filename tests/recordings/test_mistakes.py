@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from jvo.recordings import open_recording
-from jvo.recordings.folders import Folder
+from jvo.recordings.folders.listing import Folder
 from jvo.recordings.layouts import plain
 
 

@@ -1,10 +1,13 @@
+from datetime import datetime, timedelta
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jvo.recordings import open_recording, read_truth
-from jvo.recordings.folders import in_numeric_order
+from jvo.recordings.folders.listing import in_numeric_order
+from jvo.trajectory import read_trajectory
 from tests.recordings.scene import (
     CAMERA,
     ONE_LINE,
@@ -19,13 +22,17 @@ from tests.recordings.scene import (
     view,
 )
 
+BEFORE_MIDNIGHT = datetime.fromisoformat("2023-12-31 23:59:59.7")
+ORB_SLAM_CAMERA = "%YAML:1.0\nCamera.fx: 60\nCamera.fy: 62\nCamera.cx: 39\nCamera.cy: 30.5\n"
+
 
 @pytest.mark.parametrize(
     "names",
     [
         ["1.png", "2.png", "10.png"],
         ["frame9.PNG", "Frame10.png", "frame100.bmp"],
-        ["9.5.png", "10.25.png", "10.3.png"],
+        ["cam0.001.png", "cam0.002.png", "cam0.003.png"],
+        ["20240101120001.png", "20240101120002.png", "20240101120010.png"],
         ["take 1 (2).png", "take 1 (10).png", "take 2 (1).png"],
     ],
 )
@@ -166,24 +173,133 @@ def test_every_kind_of_missing_depth_is_zero(tmp_path):
     assert open_recording(wall(tmp_path, stored, ".npy")).frame(0).depth[0, :5].tolist() == [0, 0, 0, 0, 2]
 
 
-def test_depth_of_another_size_states_both_sizes(tmp_path, refusal):
+def test_float_depth_takes_a_stated_unit(tmp_path):
+    settings = save(tmp_path / "camera.yaml", ORB_SLAM_CAMERA + "DepthMapFactor: 1000.0\n")
+    folder = wall(tmp_path / "wall", flat(2000, dtype=np.float32), ".npy")
+    assert median_depth(open_recording(folder, calib=settings)) == pytest.approx(2)
+    assert median_depth(open_recording(folder, calib=settings, depth_scale=500)) == pytest.approx(4)
+    save(folder / "depth_scale.txt", "2000")
+    assert median_depth(open_recording(folder)) == pytest.approx(1)
+
+
+def test_depth_of_another_size_is_resized_and_another_shape_states_both_sizes(tmp_path, refusal):
     save(tmp_path / "images/0.png", flat(0, 640, 480))
-    save(tmp_path / "depth/0.png", flat(2000, 320, 240, np.uint16))
+    stored = np.random.default_rng(0).integers(0, 3, (240, 320)).astype(np.uint16) * 1000
+    save(tmp_path / "depth/0.png", stored)
+    recording = open_recording(tmp_path, depth_scale=1000)
+    np.testing.assert_allclose(recording.frame(0).depth, np.kron(stored / 1000, np.ones((2, 2))), rtol=1e-6)
+    assert "320x240" in recording.notes[0] and "resized" in recording.notes[0]
+    save(tmp_path / "depth/0.png", stored[:180])
     message = refusal(open_recording(tmp_path, depth_scale=1000).frame, 0)
-    assert "320x240" in message and "640x480" in message and "registered to the colour" in message
+    assert "320x180" in message and "640x480" in message and "registered to the colour" in message
 
 
 def test_a_picture_of_depth_is_refused(tmp_path, refusal):
     assert "not a depth map" in refusal(open_recording(wall(tmp_path, flat(200)), depth_scale=100).frame, 0)
 
 
-def test_sensors_named_by_their_own_times_pair_in_order(tmp_path, refusal):
+START = 1305031229
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "rate"),
+    [
+        (lambda t: f"{START + t:.6f}", START, 30),
+        (lambda t: f"{START + t:.6f}", START, 60),
+        (lambda t: f"rgb0_{9.8 + t:.3f}_raw", 9.8, 30),
+        (lambda t: f"{START}{t * 1e9:09.0f}", START, 30),
+        (lambda t: f"{START}{t * 1e3:03.0f}", START, 30),
+        (lambda t: f"{START}_{t * 1e9:09.0f}", START, 30),
+        (lambda t: f"{(50 + t) * 1e9:.0f}", 50, 30),
+        (lambda t: f"{START + int(t + 0.7)}_{(t + 0.7) % 1 * 1e9:.0f}", START + 0.7, 30),
+        (lambda t: f"{START + int(t + 0.7)}.{(t + 0.7) % 1 * 1e9:.0f}", START + 0.7, 30),
+        (lambda t: repr(round(START + 0.7 + t, 6)), START + 0.7, 30),
+        (lambda t: f"{BEFORE_MIDNIGHT + timedelta(seconds=t):%Y-%m-%dT%H-%M-%S.%f}", 1704067199.7, 30),
+        (lambda t: f"cam_{BEFORE_MIDNIGHT + timedelta(seconds=t):%Y%m%d_%H%M%S_%f}"[:-3], 1704067199.7, 30),
+        (lambda t: f"{BEFORE_MIDNIGHT + timedelta(seconds=t):%Y%m%d%H%M%S%f}"[:-3], 1704067199.7, 30),
+        (lambda t: f"{(5 + t) * 1e6:.0f}", None, 30),
+        (
+            lambda t: f"{t * 1e3:.0f}",
+            None,
+            30,
+        ),  # Milliseconds from 0 may be frame numbers, so they only pair.
+    ],
+)
+def test_files_named_by_time_pair_by_it(tmp_path, name, start, rate):
+    """Each sensor lacks three different frames, and depth is 4 ms later."""
+    shown = [k for k in range(20) if k not in (2, 9, 15)]
+    for k in shown:
+        save(tmp_path / f"rgb/{name(k / rate)}.png", flat(k, 8, 6))
+    for k in set(range(20)) - {3, 5, 17}:
+        save(tmp_path / f"depth/{name(k / rate + 0.004)}.png", flat(1 + k, 8, 6, np.uint16))
+    recording = open_recording(tmp_path, depth_scale=1)
+    assert levels(recording) == shown and recording.timed == (start is not None)
+    assert [f.depth[0, 0] for f in recording.frames()] == [(1 + k) * (k not in (3, 5, 17)) for k in shown]
+    assert "3 of the 17 images" in recording.notes[0]
+    expected = np.arange(17) if start is None else start + np.array(shown) / rate
+    np.testing.assert_allclose(recording.stamps, expected, rtol=0, atol=1e-3)
+
+
+def test_a_pair_named_by_time_leaves_out_a_frame_with_no_right_image(tmp_path):
+    for k in range(4):
+        save(tmp_path / f"left/{k}.100.png", flat(k))
+        save(tmp_path / f"right/{k}.105.png", flat(10 + k))
+    save(tmp_path / "groundtruth.txt", "".join(row(pose(k)[:3]) for k in range(4)))
+    (tmp_path / "right/1.105.png").unlink()
+    recording = open_recording(tmp_path)
+    assert [(f.stamp, f.image[0, 0, 0], f.right[0, 0, 0]) for f in recording.frames()] == [
+        (k + 0.1, k, 10 + k) for k in (0, 2, 3)
+    ]
+    assert recording.true_poses()[0][:, 0, 3].tolist() == [0, 2, 3]
+
+
+@pytest.mark.parametrize("offset", [0.3, 500.3])
+def test_a_late_sensor_or_one_with_its_own_clock_pairs_in_order(tmp_path, refusal, offset):
     for k in range(3):
         save(tmp_path / f"left/{k}.10.png", flat(k))
-        save(tmp_path / f"right/{k}.11.png", flat(10 + k))
+        save(tmp_path / f"right/{k + offset:.2f}.png", flat(10 + k))
     assert [frame.right[0, 0, 0] for frame in open_recording(tmp_path).frames()] == [10, 11, 12]
-    (tmp_path / "right/1.11.png").unlink()
-    assert "has 3 images, but" in refusal(open_recording, tmp_path)
+    (tmp_path / f"right/{1 + offset:.2f}.png").unlink()
+    assert str(tmp_path / "right") in refusal(open_recording, tmp_path)
+
+
+def test_truth_that_counts_frames_goes_with_images_named_by_time(tmp_path):
+    for k in range(3):
+        save(tmp_path / f"{START}.{k}5.png", flat(k))
+    save(tmp_path / "groundtruth.txt", "".join(row(k, seven(pose(k))) for k in range(3)))
+    assert open_recording(tmp_path).true_poses()[0][:, 0, 3].tolist() == [0, 1, 2]
+
+
+def test_a_recordings_date_before_a_frame_number_is_no_time(tmp_path):
+    for k in range(3):
+        save(tmp_path / f"VID_20240101_120000_{30 * k:03d}.png", flat(k))
+    assert not open_recording(tmp_path).timed
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_poses_that_only_count_their_rows_go_with_images_of_any_numbers(tmp_path, first):
+    for k in range(5):
+        save(tmp_path / f"{k + 3}.png", flat(k))
+    save(tmp_path / "poses.txt", "".join(row(k + first, pose(k)) for k in range(5)))
+    assert open_recording(tmp_path).true_poses()[0][:, 0, 3].tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("numbers_a_line", [4, 16])
+def test_whole_matrices_read_alike_in_a_recording_and_alone(tmp_path, refusal, numbers_a_line):
+    T = np.array([np.full((4, 4), -np.inf), pose(1, 0, 0, (5, 6, 7)), pose(2)])
+    T[1, 3, 3] = 0.99999994  # As from an inverse in float32.
+    np.savetxt(path := save_flat_frames(tmp_path, 3) / "poses.txt", T.reshape(-1, numbers_a_line))
+    for truth in read_truth(tmp_path), read_trajectory(path):
+        assert (truth.positions[:, 0].tolist(), truth.skipped) == ([1, 2], (0,))
+    np.savetxt(path, T.mT.reshape(-1, numbers_a_line))
+    assert "transposed" in refusal(read_truth, tmp_path)
+
+
+def test_a_transposed_pose_file_is_not_a_camera_at_the_origin(tmp_path, refusal):
+    save_flat_frames(tmp_path / "images", 2)
+    for k in range(2):
+        save(tmp_path / f"pose/{k}.txt", "".join(map(row, pose(1 + k).T)))
+    assert "transposed" in refusal(read_truth, tmp_path)
 
 
 def test_equal_counts_do_not_hide_a_missing_frame(tmp_path, refusal):

@@ -26,6 +26,7 @@ def stereo_matches(frame):
         (TUM, 150, (640, 480), None, True),
         (KITCHEN, 120, (640, 480), None, True),
         ("euroc/V1_01_easy", 6, (752, 480), 0.110, False),
+        ("hololens", 373, (540, 360), None, True),
         (TARTANAIR, 3, (640, 640), 0.25, True),
     ],
 )
@@ -44,7 +45,7 @@ def test_rectified_euroc_pairs_share_their_rows(real_data):
         assert np.median(shifts[:, 0]) < -5
 
 
-@pytest.mark.parametrize("name", [TUM, KITCHEN, TARTANAIR])
+@pytest.mark.parametrize("name", [TUM, KITCHEN, TARTANAIR, "hololens"])
 def test_the_true_motion_lowers_the_photometric_error(real_data, name):
     recording = open_recording(real_data / name).resized(320, 240)
     errors = [warp_errors(recording, first, first + 1) for first in range(0, len(recording) - 1, 10)]

@@ -29,6 +29,7 @@ def test_depth_in_an_empty_room_has_its_closed_form():
     np.testing.assert_allclose(depth, np.minimum(4, np.where(y > 0, FLOOR_Y, FLOOR_Y - 3) / y), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_two_views_agree_through_the_true_motion():
     (colour, depth), (moved_colour, moved_depth) = view(np.eye(4)), view(MOVED)
     intrinsics = CAMERA.intrinsics.astype(np.float32)
@@ -85,6 +86,7 @@ def test_motor_noise_is_half_a_locobots(action, mean, variance):
     np.testing.assert_allclose(labels.std(0), 0.5 * np.sqrt(variance), rtol=0.05)
 
 
+@pytest.mark.slow
 def test_sensor_noise_has_the_stated_size():
     key, wall = jax.random.key(0), np.full((200, 200), 3.0, np.float32)
     assert np.std(noisy_colour(key, np.full((99, 99, 3), 0.5))) == pytest.approx(0.1, rel=0.02)

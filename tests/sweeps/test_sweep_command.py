@@ -50,6 +50,7 @@ def started(tmp_path, monkeypatch):
     return lambda: sorted((tmp_path / "out" / "started").read_text().splitlines())
 
 
+@pytest.mark.slow
 def test_a_trial_is_a_real_run_with_its_values(sweep, tmp_path):
     status, out, _ = sweep("metric: mae\nparameters:\n  train.steps: [3]", "--devices", "0")
     results = json.loads((tmp_path / "out" / "trial-0" / "results.json").read_text())
@@ -67,6 +68,24 @@ def test_each_device_has_one_trial_and_a_sweep_resumes_and_grows(sweep, started)
     assert "other values in trial-0" in sweep("parameters: {task.width: [1]}")[2]
     assert "another config" in sweep("parameters: {task.width: [7]}", "train.steps=5")[2]
     assert "Did you mean 'loss'" in sweep("parameters: {task.width: [7]}", "--metric", "los")[2]
+
+
+@pytest.mark.slow
+def test_a_bayesian_sweep_follows_its_goal_and_goes_on_from_the_trials_in_its_folder(sweep, started):
+    def widths(search, trials, high=900):
+        space = {"task.width": {"min": 100, "max": high, "integer": True}}
+        text = json.dumps({"search": search, "goal": "max", "parameters": space})
+        status, out, error = sweep(text, "--json", "--trials", trials, "--devices", "0")
+        rows = [] if status else json.loads(out)["trials"]
+        return {int(row["runs"][0].removeprefix("trial-")): row["score"] for row in rows} or error
+
+    drawn = widths("random", 6)  # What an earlier release made of a Bayesian search.
+    first, second = widths("bayes", 9), widths("bayes", 14)
+    assert (
+        drawn.items() < first.items() < second.items() and len(started()) == len(set(second.values())) == 14
+    )
+    assert sum(second[number] > sorted(drawn.values())[3] for number in range(6, 14)) >= 5
+    assert "other values in trial-" in widths("bayes", 15, high=500)
 
 
 def test_repeats_are_averaged_over_seeds_and_a_failure_costs_only_its_trial(sweep, started):

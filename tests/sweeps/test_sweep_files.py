@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jvo.config import build
+from jvo.config.schema import build
 from jvo.errors import UserError
+from jvo.sweeps.bayes import RANDOM_TRIALS, propose
 from jvo.sweeps.comet_file import ORIGINAL_KEYS
 from jvo.sweeps.space import Range, Search, list_trials
 from jvo.sweeps.sweep import as_overrides
@@ -66,11 +67,45 @@ def test_a_value_stays_in_its_range(low, factor, share, log):
     assert low <= Range(min=low, max=low * factor, log=log).at(share, drawn=True) <= low * factor
 
 
+@given(st.floats(0.01, 0.99), st.booleans(), st.booleans())
+def test_a_drawn_value_gives_its_share_back(share, log, normal):
+    values = Range(mean=1, std=2, log=log) if normal else Range(min=2, max=300, log=log)
+    assert values.share_below(values.at(share, drawn=True)) == pytest.approx(share, abs=1e-3)
+
+
+def test_a_bayesian_search_closes_in_on_a_minimum_where_a_random_one_does_not():
+    space = {
+        "rate": Range(min=1e-6, max=1, log=True),
+        "shift": Range(mean=0, std=1),
+        "kind": ["a", ["b"], "c"],
+    }
+
+    def cost(trial):
+        return abs(np.log10(trial["rate"]) + 4) + abs(trial["shift"] - 0.5) + (trial["kind"] != ["b"])
+
+    ratios = []
+    for seed in range(3):
+        search = Search(search="bayes", trials=30, seed=seed)
+        drawn = list_trials(search, space)
+        trials = drawn[:RANDOM_TRIALS]
+        while len(trials) < 30:
+            trials.append(propose(search, space, [(trial, cost(trial)) for trial in trials]))
+        ratios.append(np.median([*map(cost, trials[20:])]) / np.median([*map(cost, drawn[20:])]))
+    assert max(ratios) < 0.6
+
+
+def test_a_bayesian_search_repeats_no_trial_even_if_none_has_a_score():
+    search, space, history = Search(search="bayes"), {"a": [1, 2], "b": Range(min=1, max=2, integer=True)}, []
+    while trial := propose(search, space, history):
+        history.append((trial, None))
+    assert sorted((trial["a"], trial["b"]) for trial, _ in history) == [(1, 1), (1, 2), (2, 1), (2, 2)]
+
+
 def test_a_comet_file_with_the_original_names_gives_configs(read):
     notes = []
     search, space = read(COMET, notes)
-    assert (search.search, search.repeats, search.metric, search.goal) == ("random", 2, "loss", "min")
-    assert "no Bayesian search" in notes[0] and "validate_loss" in notes[1]
+    assert (search.search, search.repeats, search.metric, search.goal) == ("bayes", 2, "loss", "min")
+    assert "validate_loss" in notes[0]
     trials = list_trials(search, space)
     task, config = load_experiment("configs/sequences/kitti.yaml", as_overrides(trials[-1]))
     optimizer = config.train.optimizer

@@ -12,12 +12,13 @@ from jax.sharding import PartitionSpec as P
 from jvo.data import Cursor
 from jvo.data.pipeline import first_batch
 from jvo.tasks import load_experiment
-from jvo.training import phases
 from jvo.training.config import make_plan
 from jvo.training.devices import make_mesh
-from jvo.training.starting import make_recipe
-from jvo.training.step import TrainState, compile_step, trainable
+from jvo.training.loop.starting import make_recipe
 from jvo.training.task import AXIS, NO_PHASE
+from jvo.training.update import phases
+from jvo.training.update.padding import lay_out
+from jvo.training.update.step import TrainState, compile_step, trainable
 from jvo.tree import leaves_by_path
 from tests.tasks.test_stored_tasks import RUNS
 
@@ -39,6 +40,8 @@ def test_the_training_step_lowers_for_cuda_and_tpu(run):
         config = dataclasses.replace(config, train=dataclasses.replace(config.train, precision=precision))
         recipe = make_recipe(task, config, make_plan(config.train, 8), list(leaves_by_path(params)))
         recipe = recipe._replace(phase=staged[-1] if staged else NO_PHASE)
+        if precision == "bfloat16":  # And with a row of padding.
+            recipe = recipe._replace(places=lay_out(mesh.size - 1, 1, mesh.size, 1))
         opt_state = jax.eval_shape(
             lambda weights, recipe=recipe: phases.init_state(staged, recipe.optimizer, weights),
             trainable(params, recipe.frozen),

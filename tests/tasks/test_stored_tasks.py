@@ -17,7 +17,7 @@ import pytest
 from jvo.errors import UserError
 from jvo.tasks import load_run
 from jvo.training import export_model
-from jvo.training.serving import make_program
+from jvo.training.export.program import make_program
 
 STORED = Path(__file__).parent / "stored"
 RUNS = sorted(path.parent for path in STORED.glob("*/*/run.json"))

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from experiments.tracking_scenes import pose
-from jvo.geometry.rigid import from_step
-from jvo.tracking import bundle
+from jvo.geometry.rigid import retract
+from jvo.tracking.backend import bundle
+from tests.tracking.scenes import pose
 
 KEYFRAMES, LANDMARKS = 4, 30
 
@@ -35,11 +35,11 @@ def scene(*, with_depth, noise=0.0):
         observations=observations,
         whitening=np.diag([1.0, 1, 100 * with_depth])[..., None, None] * np.ones((KEYFRAMES, LANDMARKS)),
         T_window_anchor=np.tile(np.eye(4)[..., None], LANDMARKS),
-        links=bundle.Links(np.zeros(KEYFRAMES, int), poses, np.zeros((KEYFRAMES, 6, 6))),
+        factors=bundle.RelativePoseFactors(np.zeros(KEYFRAMES, int), poses, np.zeros((KEYFRAMES, 6, 6))),
         free=np.arange(KEYFRAMES) >= (1 if with_depth else 2),
         typical_inverse_depth=np.array(0.4),
     )
-    nudges = from_step(0.004 * rng.standard_normal((KEYFRAMES, 6)) * problem.free[:, None])
+    nudges = retract(0.004 * rng.standard_normal((KEYFRAMES, 6)) * problem.free[:, None])
     start = bundle.Solution(poses @ nudges, landmarks + 0.003 * rng.standard_normal(landmarks.shape))
     return problem, bundle.Solution(poses, landmarks), start
 
@@ -55,31 +55,31 @@ def test_it_finds_the_true_poses_and_landmarks(with_depth):
 
 
 @pytest.mark.parametrize(("negligible", "expected"), [(0.005, 0.01), (0.02, 0)])
-def test_a_shared_unknown_takes_up_a_bent_lens_unless_that_is_negligible(negligible, expected):
+def test_a_calibration_parameter_takes_up_a_distortion_unless_that_is_negligible(negligible, expected):
     problem, truth, start = scene(with_depth=False)
     outwards = problem.observations - np.array([160, 120, 0])[:, None, None]
     slopes = outwards * (outwards[:2] ** 2).sum(0) / 200**2 * np.array([1, 1, 0])[:, None, None]
-    shared = bundle.Shared(slopes[:, None], np.zeros(1), np.full(1, 1e-6), np.full(1, negligible))
-    bent = problem._replace(observations=problem.observations - 0.01 * slopes, shared=shared)
-    found = adjust(bent, start._replace(shared=np.zeros(1))).solution
-    np.testing.assert_allclose(found.shared, expected, atol=1e-6)
+    shared = bundle.CalibrationParameter(slopes, bundle.Belief(0.0, 1e-6), 1e3, negligible)
+    bent = problem._replace(observations=problem.observations - 0.01 * slopes, calibration=shared)
+    found = adjust(bent, start._replace(calibration=np.zeros(()))).solution
+    np.testing.assert_allclose(found.calibration, expected, atol=1e-6)
     assert np.allclose(found.T_window_keyframe, truth.T_window_keyframe, atol=1e-5) == bool(expected)
 
 
 def test_a_wild_observation_is_exposed_and_hardly_felt():
     problem, truth, start = scene(with_depth=True)
     problem.observations[0, 2, 5] += 60
-    solution, _, squared_sigmas = adjust(problem, start)
-    assert np.argwhere(squared_sigmas > 9).tolist() == [[2, 5]]
+    solution, _, chi_squared, _ = adjust(problem, start)
+    assert np.argwhere(chi_squared > 9).tolist() == [[2, 5]]
     np.testing.assert_allclose(solution.T_window_keyframe, truth.T_window_keyframe, atol=1e-3)
 
 
-def test_links_alone_place_the_keyframes():
+def test_factors_alone_place_the_keyframes():
     problem, truth, start = scene(with_depth=True)
     parents = np.array([0, 0, 1, 2])
     motions = np.linalg.inv(truth.T_window_keyframe[parents]) @ truth.T_window_keyframe
-    links = bundle.Links(parents, motions, np.tile(1e4 * np.eye(6), (KEYFRAMES, 1, 1)))
-    found = adjust(problem._replace(whitening=0 * problem.whitening, links=links), start).solution
+    factors = bundle.RelativePoseFactors(parents, motions, np.tile(1e4 * np.eye(6), (KEYFRAMES, 1, 1)))
+    found = adjust(problem._replace(whitening=0 * problem.whitening, factors=factors), start).solution
     np.testing.assert_allclose(found.T_window_keyframe, truth.T_window_keyframe, atol=1e-6)
 
 
@@ -89,7 +89,7 @@ def test_the_schur_step_equals_the_full_step():
     B = B.transpose(0, 2, 1).reshape(len(A), -1)
     full = np.block([[A, B], [B.T, scipy.linalg.block_diag(*C.transpose(2, 0, 1))]])
     expected = np.linalg.solve(full, np.concatenate([a, c.T.ravel()]))
-    pose_steps, landmark_steps, variance = jax.jit(bundle.schur_step)(equations)
+    pose_steps, landmark_steps, variance, _ = jax.jit(bundle.schur_step)(equations)
     found = np.concatenate([pose_steps.ravel(), landmark_steps.T.ravel()])
     np.testing.assert_allclose(found, expected, atol=1e-9 * np.abs(expected).max())
     np.testing.assert_allclose(variance, np.linalg.inv(C.transpose(2, 0, 1))[:, 2, 2])

@@ -1,5 +1,7 @@
 """Matching, dense alignment and the shutter model, each against a closed form or a rendered view."""
 
+import statistics
+
 import cv2
 import jax
 import jax.numpy as jnp
@@ -8,16 +10,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments.tracking_scenes import CAMERA, pose
+from jvo.geometry import linalg, projection
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert, rotation_angle
-from jvo.geometry.rigid import from_step
 from jvo.geometry.rigid import invert as invert_jax
+from jvo.geometry.rigid import retract
 from jvo.recordings.rendered import make_room
 from jvo.recordings.rendered.sensor import sense
-from jvo.tracking import compiled, matching, numerics, projection, refine_motion
-from jvo.tracking.pyramid import Pyramid
-from jvo.tracking.shutter import Sweep, Timing
+from jvo.tracking import arrays, refine_motion
+from jvo.tracking.frontend import matching
+from jvo.tracking.frontend.pyramid import Pyramid
+from jvo.tracking.sensors.shutter import RollingShutterWarp, TimeCalibration
+from tests.tracking.scenes import CAMERA, pose
 
 INTRINSICS = np.float32(CAMERA.intrinsics)
 
@@ -55,7 +59,7 @@ def test_the_jacobians_are_those_of_the_projection():
     point = np.float32([[0.3], [-0.2], [1.4], [0.6]])
 
     def seen(step, point):
-        return projection.project(INTRINSICS, invert_jax(from_step(step)) @ point)[:, 0]
+        return projection.project(INTRINSICS, invert_jax(retract(step)) @ point)[:, 0]
 
     by_step, by_point = jax.jit(jax.jacfwd(seen, (0, 1)))(np.zeros(6, np.float32), point)
     np.testing.assert_allclose(projection.pose_jacobian(INTRINSICS, point)[..., 0], by_step, atol=1e-3)
@@ -63,23 +67,27 @@ def test_the_jacobians_are_those_of_the_projection():
 
 
 @given(st.lists(st.floats(-1 / 32, 1 / 32, width=32), min_size=6, max_size=6))
-def test_redoing_a_sweep_undoes_undoing_it(turns):
-    sweep = Sweep(*np.float32(turns).reshape(2, 3, 1) / 2)
+def test_redoing_a_shutter_warp_undoes_undoing_it(turns):
+    shutter_warp = RollingShutterWarp(*np.float32(turns).reshape(2, 3, 1) / 2)
     pixels = np.float32([[10, 160, 300], [10, 120, 230]])
-    points = projection.lift(INTRINSICS, pixels, np.ones(3, np.float32))
-    back = sweep.redo(INTRINSICS, sweep.undo(INTRINSICS, points))
+    points = projection.unproject(INTRINSICS, pixels, np.ones(3, np.float32))
+    back = shutter_warp.apply(INTRINSICS, shutter_warp.undo(INTRINSICS, points))
     np.testing.assert_allclose(projection.project(INTRINSICS, back)[:2], pixels, atol=0.2)
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_delays_are_reversed_when_the_fitted_spins_run_against_the_turning(sign):
-    timing, turned = (
-        Timing.unknown()._replace(delays=jnp.array([0.8, -0.3])),
-        jnp.array([[0.0], [0.02], [0.0]]),
-    )
-    timing, is_reversed = timing.checked(sign * turned, turned)
-    assert is_reversed == (sign < 0)
-    np.testing.assert_allclose(timing.delays, sign * np.array([0.8, -0.3]))
+@pytest.mark.parametrize(
+    ("readout", "sign", "frames"), [(-0.8, -1, 1), (0.8, -1, 6), (0.8, 1, 20), (-0.8, 1, 20)]
+)
+def test_delays_are_reversed_when_the_fitted_angular_velocities_run_against_the_turning(
+    readout, sign, frames
+):
+    """A readout from the top down is the usual one, and takes more frames to overturn."""
+    calibration = TimeCalibration.unknown()._replace(delays=jnp.array([readout, -0.3]))
+    turned = jnp.array([[0.0], [0.05], [0.0]])
+    for frame in range(1, frames + 1):
+        calibration, is_reversed = calibration.checked(sign * turned, turned)
+        assert is_reversed == (sign < 0 and frame == frames)
+    np.testing.assert_allclose(calibration.delays, sign * np.array([readout, -0.3]))
 
 
 def test_a_pyramid_written_in_place_is_opencvs_filter_of_the_image():
@@ -101,7 +109,7 @@ def test_a_pyramid_written_in_place_is_opencvs_filter_of_the_image():
 
 def test_the_fast_forms_and_their_gradients_equal_the_plain_ones():
     def fast(x):
-        return numerics.gram(numerics.in_blocks(lambda x: x[1:] * x[:1], x))
+        return linalg.gram(arrays.in_blocks(lambda x: x[1:] * x[:1], x))
 
     def plain(x):
         return (x[1:] * x[:1]) @ (x[1:] * x[:1]).T
@@ -111,6 +119,19 @@ def test_the_fast_forms_and_their_gradients_equal_the_plain_ones():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4), ours, theirs)
 
 
+@given(
+    st.lists(
+        st.tuples(st.floats(width=32, allow_nan=False, allow_subnormal=False), st.booleans()),
+        min_size=7,
+        max_size=7,
+    )
+)
+def test_the_masked_median_is_the_upper_middle_of_the_valid_values(pairs):
+    values, valid = zip(*pairs, strict=True)
+    found = jax.jit(arrays.masked_median)(np.float32(values), np.array(valid), 5.0)
+    assert found == statistics.median_high([value for value, counts in pairs if counts] or [5.0])
+
+
 def test_under_vmap_a_rare_branch_runs_only_when_some_member_takes_it():
     ran = []
 
@@ -118,16 +139,11 @@ def test_under_vmap_a_rare_branch_runs_only_when_some_member_takes_it():
         jax.debug.callback(lambda: ran.append(True))
         return 1.0
 
-    taken = jax.jit(jax.vmap(lambda condition: numerics.branch(condition, rare, lambda: 0.0)))
+    taken = jax.jit(jax.vmap(lambda condition: arrays.branch(condition, rare, lambda: 0.0)))
     for conditions, runs in ([False, False], False), ([False, True], True):
         np.testing.assert_array_equal(taken(np.array(conditions)), conditions)
         jax.effects_barrier()
         assert bool(ran) == runs
-
-
-def test_an_unknown_compiler_option_is_left_out(monkeypatch):
-    monkeypatch.setattr(compiled, "CPU_OPTIONS", {"xla_no_such_option": True})
-    assert compiled.compile_plainly(jnp.square, 3.0)(3.0) == 9
 
 
 ROBOT_CAMERA = Camera.from_fov(70, width=80, height=48)

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,12 +14,14 @@ import numpy as np
 import pytest
 import yaml
 
-from experiments.tracking_scenes import CAMERA, pose
 from jvo.errors import UserError
 from jvo.labels.tracked import open_tracked
+from jvo.recordings import open_recording
 from jvo.recordings.rendered import make_room, render, write_recording
 from jvo.tracking import Tracker
 from jvo.trajectory import read_trajectory
+from tests.disks import files_of_at_most
+from tests.tracking.scenes import CAMERA, pose
 
 ROOM = make_room(0)
 RIGHTWARDS = np.array([pose(x=x) for x in np.linspace(-0.5, 0.5, 21)])
@@ -50,9 +53,20 @@ def frame_rows(folder):
         return list(csv.DictReader(file))
 
 
+def map_points(folder):
+    data = (folder / "map.ply").read_bytes().split(b"end_header\n")[1]
+    return np.frombuffer(data, [("xyz", "<f4", 3), ("rgb", "u1", 3)])["xyz"]
+
+
+def black_out(folder, frames):
+    for frame in frames:
+        cv2.imwrite(str(folder / f"images/{frame:06d}.png"), np.zeros((240, 320, 3), np.uint8))
+        np.save(folder / f"depth/{frame:06d}.npy", np.zeros((240, 320), np.float32))
+
+
 def depth_errors(folder):
     """The median share by which the map's points miss the room's surfaces."""
-    points = np.frombuffer((folder / "map.ply").read_bytes().split(b"end_header\n")[1], "<f4").reshape(-1, 3)
+    points = map_points(folder)
     _, depth = render(ROOM, RIGHTWARDS[0], np.tile(points / points[:, 2:], (2, 1, 1)))
     return np.median(np.abs(depth[0] / points[:, 2] - 1))
 
@@ -71,7 +85,7 @@ def test_a_metre_to_the_right_and_every_file(record, track, tmp_path, monkeypatc
     assert (np.linalg.eigvalsh(covariance) > 0).all()
 
     header, data = (tmp_path / "out/map.ply").read_bytes().split(b"end_header\n")
-    assert int(header.split(b"element vertex ")[1].split()[0]) == len(data) / 12 == summary["landmarks"] > 200
+    assert int(header.split(b"element vertex ")[1].split()[0]) == len(data) / 15 == summary["landmarks"] > 200
     assert depth_errors(tmp_path / "out") < 0.01
     report = (tmp_path / "out/report.html").read_text()
     assert report.count("<img") >= 4
@@ -118,12 +132,13 @@ def test_sixteen_bit_frames_track_like_eight_bit_ones(record, track):
 
 def test_a_gap_is_reported(record, track, tmp_path):
     folder = record()
-    for path in sorted((folder / "images").iterdir())[5:15]:
-        cv2.imwrite(str(path), np.zeros((240, 320, 3), np.uint8))
+    black_out(folder, range(5, 15))
     last, summary, said = track(folder)
     np.testing.assert_allclose(last, [1, 0, 0], atol=0.01)
     assert (summary["lost_frames"], summary["gaps"]) == (10, [[5, 14]])
-    assert "5-14" in said
+    (why,) = summary["gap_causes"]
+    assert why["cause"] == "blank" and f"5-14, {why['explanation']}. {why['advice']}" in said
+    assert why["advice"] in (tmp_path / "out/report.html").read_text()
     assert [row["state"] for row in frame_rows(tmp_path / "out")][4:16] == [
         "tracking",
         *["lost"] * 10,
@@ -136,8 +151,17 @@ def test_a_mask_file_keeps_the_map_off_what_it_hides(record, track, tmp_path):
     mask[120:] = 0
     cv2.imwrite(str(tmp_path / "mask.png"), mask)
     track(record(), "--mask", tmp_path / "mask.png")
-    data = (tmp_path / "out/map.ply").read_bytes().split(b"end_header\n")[1]
-    assert np.frombuffer(data, "<f4")[1::3].max() < 0  # Above the camera.
+    assert map_points(tmp_path / "out")[:, 1].max() < 0  # Above the camera.
+
+
+def test_a_bonnet_is_reported(record, track):
+    paths = sorted((record("mono") / "images").iterdir())
+    bonnet = cv2.imread(str(paths[0]))[176:]
+    for path in paths:
+        cv2.imwrite(str(path), np.vstack([cv2.imread(str(path))[:176], bonnet]))
+    last, summary, said = track(paths[0].parents[1])
+    np.testing.assert_allclose(last / np.linalg.norm(last), [1, 0, 0], atol=0.01)
+    assert 0.2 < summary["fixed_share"] < 0.4 and "fixed to the camera" in said
 
 
 def test_a_single_frame(record, track):
@@ -158,13 +182,13 @@ def test_with_no_display_the_view_goes_into_a_file(record, track, tmp_path, no_d
 
 
 def test_a_refused_run_leaves_no_drawing(jvo, record, tmp_path, no_display):
-    swap(folder := record("stereo"))
+    copy_left(folder := record("stereo"))
     assert jvo("track", folder, "--show", "--out", tmp_path / "out")[0] == 2
     assert not list(tmp_path.glob("out/*"))
 
 
 def test_a_part_keeps_the_recordings_frame_numbers_and_says_how_it_was_opened(record, track, tmp_path):
-    cv2.imwrite(str((folder := record()) / "images/000009.png"), np.zeros((240, 320, 3), np.uint8))
+    black_out(folder := record(), [9])
     _, summary, _ = track(folder, "--start", -18, "--stride", 3, "--calib", folder / "calib.yaml")
     assert [int(row["frame"]) for row in frame_rows(tmp_path / "out")] == list(range(3, 21, 3))
     assert (summary["gaps"], summary["selection"]) == ([[9, 9]], [-18, None, 3])
@@ -178,7 +202,7 @@ def test_a_new_monocular_scale_is_reported(track, tmp_path):
     path = np.array([*RIGHTWARDS, *turning, *(turning[-1] @ pose(x=0.04 * k) for k in range(1, 8))])
     _, summary, said = track(write_recording(tmp_path / "recording", ROOM, path, CAMERA, mode="mono"))
     (restart,) = summary["restarts"]
-    assert 21 < restart < 33
+    assert restart == 33  # Its first step away from the spot.
     assert f"frame {restart}. Each has its own scale" in said
 
 
@@ -214,6 +238,36 @@ def swap(folder):
         (folder / old).rename(folder / new)
 
 
+def copy_left(folder):
+    shutil.copytree(folder / "images", folder / "right", dirs_exist_ok=True)
+
+
+def test_a_swapped_pair_is_exchanged_for_the_tracker_and_for_training(record, track, tmp_path):
+    left = open_recording(folder := record("stereo")).frame(5).image
+    swap(folder)
+    last, summary, said = track(folder)
+    np.testing.assert_allclose(last, [1, 0, 0], atol=0.01)
+    assert summary["rig"]["corrections"]["swapped"]
+    assert "swapped" in said and "swapped" in (tmp_path / "out/report.html").read_text()
+    np.testing.assert_array_equal(open_tracked(tmp_path / "out").recording.frame(5).image, left)
+
+
+def test_labels_are_made_again_only_when_the_frames_have_changed(record, track, tmp_path, capsys):
+    track(folder := record(), "--stride", 2)
+    result = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    shutil.copytree(folder.rename(tmp_path / "first"), folder)
+    assert open_tracked(tmp_path / "out").T_world_camera[-1, 0, 3] == pytest.approx(1, abs=0.01)
+    assert "made again" not in capsys.readouterr().err
+    for kind in "images", "depth":  # The same names, count and times, but the other way.
+        paths = sorted((tmp_path / "first" / kind).iterdir())
+        for path, other in zip(paths, paths[::-1], strict=True):
+            shutil.copy2(other, folder / kind / path.name)
+    labels = open_tracked(tmp_path / "out")
+    assert (labels.frames, labels.T_world_camera[-1, 0, 3]) == (range(0, 21, 2), pytest.approx(-1, abs=0.01))
+    assert "made again" in capsys.readouterr().err
+    assert result == {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+
 def leave_only_intrinsics(folder):
     (folder / "calib.yaml").unlink()
     (folder / "calib.txt").write_text("228 228 160 120")
@@ -222,7 +276,7 @@ def leave_only_intrinsics(folder):
 @pytest.mark.parametrize(
     ("spoil", "flags", "message"),
     [
-        (swap, [], "swapped"),
+        (copy_left, [], "copies"),
         (leave_only_intrinsics, [], "--baseline"),
         (lambda folder: (folder / "calib.yaml").unlink(), ["--mode", "mono"], "--fov"),
         (lambda folder: None, ["--mode", "rgbd"], "no depth"),
@@ -258,7 +312,7 @@ def test_a_broken_frame_keeps_the_poses_before_it(jvo, record, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_keeps_the_poses_so_far(jvo, record, tmp_path, monkeypatch, number):
+def test_an_interrupt_keeps_the_poses_so_far(jvo, record, tmp_path, monkeypatch, capsys, number):
     usual = Tracker.follow
 
     def interrupted(self, *arguments):
@@ -268,11 +322,25 @@ def test_an_interrupt_keeps_the_poses_so_far(jvo, record, tmp_path, monkeypatch,
             yield frame, estimate
 
     monkeypatch.setattr(Tracker, "follow", interrupted)
-    status, out, _ = jvo("track", record(), "--out", tmp_path / "out")
-    assert status == 130
+    try:
+        status, out, _ = jvo("track", record(), "--out", tmp_path / "out")
+    except SystemExit as ending:
+        status, out = ending.code, capsys.readouterr().out
+    assert status == 128 + number
     assert "interrupted" in out
     positions = read_trajectory(tmp_path / "out/trajectory.txt").positions
     np.testing.assert_allclose(positions[:, 0], 0.05 * np.arange(18), atol=0.005)
+
+
+def test_a_disk_that_fills_is_named_and_leaves_whole_rows(jvo, record, track, tmp_path):
+    track(folder := record())
+    whole = {name: (tmp_path / "out" / name).read_text() for name in ("trajectory.txt", "frames.csv")}
+    with files_of_at_most(len(whole["frames.csv"]) // 2):
+        status, _, error = jvo("track", folder, "--out", tmp_path / "full")
+    assert status == 2 and f"{tmp_path / 'full'}/" in error and "cannot be written (File too large)" in error
+    poses, rows = ((tmp_path / "full" / name).read_text().splitlines() for name in whole)
+    assert 0 < len(poses) == len(rows) - 1 < 21
+    assert {len(pose.split()) for pose in poses} == {8} and {row.count(",") for row in rows} == {40}
 
 
 def test_a_second_process_neither_traces_nor_compiles(record, track, tmp_path, compilation_cache):

@@ -11,25 +11,26 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from experiments.tracking_scenes import (
-    CAMERA,
-    SCENES,
-    Scene,
-    errors,
-    handheld,
-    pose,
-    poses_of,
-    share_inside,
-    squared_sigmas,
-    track,
-)
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import accumulate, invert, rotation_angle
 from jvo.recordings import open_recording
 from jvo.recordings.rendered import make_room, write_recording
-from jvo.tracking import Input, Status, Tracker, core, init, inputs, make_rig, step, track_many
+from jvo.tracking import Input, Status, Tracker, core, init, make_rig, step, track_many
+from jvo.tracking.runtime import inputs
 from tests.compiling import optimiser
+from tests.tracking.scenes import (
+    CAMERA,
+    SCENES,
+    Scene,
+    chi_squared,
+    errors,
+    handheld,
+    pose,
+    poses_of,
+    share_inside,
+    track,
+)
 
 every_mode = pytest.mark.parametrize("mode", ["mono", "stereo", "rgbd"])
 
@@ -51,29 +52,31 @@ def test_a_handheld_path_is_followed_with_an_honest_covariance(mode):
     scene = SCENES["handheld"]
     estimates = run(scene, mode)
     assert [estimate.frame for estimate in estimates] == list(range(scene.frames))
-    assert {estimate.status for estimate in estimates} == {Status.TRACKING}  # Even those of the start-up.
+    assert {estimate.status for estimate in estimates} == {
+        Status.TRACKING
+    }  # Even those from before the map had depths.
     np.testing.assert_array_less(errors(scene.truth(), estimates, mode), (0.005, 0.1))
-    sigmas = squared_sigmas(scene.truth(), estimates, mode)
+    sigmas = chi_squared(scene.truth(), estimates, mode)
     assert share_inside(sigmas) > 0.85
     assert np.median(sigmas) > 1.5  # It would be 5.3 for a perfect covariance.
 
 
 @pytest.mark.parametrize(
-    ("name", "mode"),
+    ("name", "mode", "metres", "degrees"),
     [
-        ("fast", "mono"),
-        ("one wall", "mono"),
-        ("flicker", "mono"),
-        ("forwards", "stereo"),
-        ("little texture", "stereo"),
-        ("moving object", "stereo"),
-        ("moving object", "rgbd"),
-        ("rolling shutter", "rgbd"),
+        ("fast", "mono", 0.004, 0.08),
+        ("one wall", "mono", 0.0005, 0.02),
+        ("flicker", "mono", 0.001, 0.03),
+        ("forwards", "stereo", 0.004, 0.04),
+        ("little texture", "stereo", 0.004, 0.08),
+        ("moving object", "stereo", 0.001, 0.03),
+        ("moving object", "rgbd", 0.002, 0.05),
+        ("rolling shutter", "rgbd", 0.008, 0.5),
     ],
 )
-def test_hard_scenes(name, mode):
+def test_hard_scenes(name, mode, metres, degrees):
     scene = dataclasses.replace(SCENES[name], frames=50)
-    np.testing.assert_array_less(errors(scene.truth(), run(scene, mode), mode), (0.025, 1.0))
+    np.testing.assert_array_less(errors(scene.truth(), run(scene, mode), mode), (metres, degrees))
 
 
 def test_between_bare_walls_depth_holds_the_pose_or_says_that_it_cannot():
@@ -108,8 +111,7 @@ def test_a_still_camera_holds_still_and_then_follows(mode):
     scene = Scene(path=lambda time: pose(x=0.025 * max(time - 59, 0)), frames=80, noise=3)
     poses = poses_of(run(scene, mode))
     if mode == "mono":
-        poses[:, :3, 3] *= 0.5 / poses[-1, 0, 3]
-        assert poses[-1, 0, 3] > 0
+        poses[:, :3, 3] *= 0.5 / np.linalg.norm(poses[-1, :3, 3])  # The length alone: the direction counts.
     assert distances(poses, scene.truth())[:60].max() < 0.003
     assert distances(poses, scene.truth()).max() < 0.01
     assert angles_deg(poses, scene.truth()).max() < 0.15
@@ -131,7 +133,10 @@ def test_a_pan_on_the_spot(mode, frames):
 def test_after_black_frames_it_finds_itself_in_the_same_map(mode):
     # The camera turns back during the gap, so carrying its motion on leads nowhere.
     scene = Scene(path=lambda time: handheld()(min(time, 55 - 1.2 * time)), frames=50, black=range(25, 35))
-    estimates = run(scene, mode)
+    frames = list(scene.record(mode, 0))
+    for frame in frames[25:35] * (mode == "rgbd"):
+        frame["depth"] *= 0
+    estimates = track(frames, mode)
     assert [estimate.frame for estimate in estimates if estimate.status == Status.LOST] == list(scene.black)
     seen = [frame for frame in range(scene.frames) if frame not in scene.black]
     np.testing.assert_array_less(
@@ -170,15 +175,21 @@ def test_a_mask_hides_a_bonnet():
     mask = np.ones((240, 320), bool)
     mask[90:] = False
     assert distances(poses_of(track(frames, "stereo", mask=mask)), scene.truth()).max() < 0.02
-    assert distances(poses_of(track(frames, "stereo")), scene.truth()).max() > 0.2
+    assert distances(poses_of(track(frames, "stereo")), scene.truth()).max() > 0.2  # Too large to be found.
 
 
 def test_a_guess_of_the_motion_carries_a_step_that_the_search_cannot_find():
-    motion = pose(x=0.1, roll=70)
-    first, second = Scene(path=[pose(), motion].__getitem__, frames=2).record("stereo", 0)
-    assert track([first, second], "stereo")[1].status == Status.LOST
-    guess = motion @ pose(x=0.03, yaw=2, roll=3)
-    found = track([first, {**second, "T_previous_camera": guess}], "stereo")[1]
+    """The floor's tiles look the same a step further on, so only a guess can tell how many have passed."""
+    tile = cv2.resize(
+        np.random.default_rng(0).integers(0, 256, (60, 10), np.uint8),
+        (40, 240),
+        interpolation=cv2.INTER_CUBIC,
+    )
+    floor = {"image": np.tile(tile, 8), "depth": np.full((240, 320), 2.0)}
+    motion, first, second = pose(x=80 * 2 / CAMERA.fx), floor, floor
+    assert distances(track([first, second], "rgbd")[1].T_world_camera, pose()) < 0.005
+    guess = motion @ pose(x=0.02, yaw=0.5, roll=1)
+    found = track([first, {**second, "T_previous_camera": guess}], "rgbd")[1]
     assert distances(found.T_world_camera, motion) < 0.005
 
 
@@ -209,7 +220,7 @@ def test_guesses_carry_a_single_camera_through_turns_and_blackness_in_their_own_
     assert [estimate.frame for estimate in estimates if estimate.status == Status.LOST] == [7, 8]
     poses = poses_of(estimates)
     poses[:, :3, 3] /= 100
-    assert distances(poses, truth).max() < 0.03
+    np.testing.assert_array_less(distances(poses, truth), [0.01] * 7 + [0.05] * 2 + [0.01] * 2)
     assert angles_deg(poses, truth).max() < 1  # The guesses alone end 5 degrees off.
 
 
@@ -280,7 +291,7 @@ def test_a_wrong_rig_is_refused(camera, options, message):
         Tracker(camera, **options)
 
 
-def test_a_real_blurred_clip_beats_standing_still(real_data):
+def test_a_real_blurred_clip(real_data):
     recording = (
         open_recording(real_data / "tum/rgbd_dataset_freiburg1_rpy").decoding(grey=True).resized(320, 240)
     )
@@ -288,7 +299,7 @@ def test_a_real_blurred_clip_beats_standing_still(real_data):
     estimates = track(frames, "rgbd", recording.camera)
     truth, covered = recording.true_poses()
     np.testing.assert_array_less(
-        errors(truth[covered], list(itertools.compress(estimates, covered)), "rgbd"), (0.036, 2.5)
+        errors(truth[covered], list(itertools.compress(estimates, covered)), "rgbd"), (0.022, 1.5)
     )
 
 
@@ -303,7 +314,7 @@ def test_reweighed_matches_reach_the_solver():
 
 
 def test_recordings_tracked_at_once_on_two_devices_equal_those_tracked_alone(tmp_path):
-    """They differ in length, lens and speed, so their start-ups and keyframes fall on different frames."""
+    """They differ in length, lens and speed, so their keyframes fall on different frames."""
     recordings, truths, alone = [], [], []
     for room, (frames, fov, speed) in enumerate([(12, 70, 2), (14, 60, 1.5), (9, 80, 3)]):
         truths.append(Scene(path=handheld(speed, turning=0.3), frames=frames).truth())

@@ -4,7 +4,8 @@ import jax
 import numpy as np
 import pytest
 
-from jvo.training import OptimizerConfig, RunConfig, TrainConfig, checkpoints, train
+from jvo.training import OptimizerConfig, RunConfig, TrainConfig, train
+from jvo.training.storage import checkpoints
 from tests.training.toy import ToyConfig, make_task
 
 

@@ -1,13 +1,12 @@
 """A full disk, a folder that cannot be written and a damaged checkpoint."""
 
-import contextlib
-import resource
 import shutil
 from pathlib import Path
 
 import pytest
 
-from jvo.training import run_folder
+from jvo.training.storage import run_folder
+from tests.disks import files_of_at_most
 
 CONFIG = """
 task: {name: "tests.training.toy:make_task", width: 3000}
@@ -20,17 +19,6 @@ def train(jvo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("run.yaml").write_text(CONFIG)
     return lambda *arguments: jvo("--config", "run.yaml", *arguments)
-
-
-@contextlib.contextmanager
-def files_of_at_most(size):
-    """Writing past it fails as writing to a full disk does."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 def test_a_full_disk_and_a_damaged_checkpoint_cost_nothing_but_time(train, jvo, runs, caplog):

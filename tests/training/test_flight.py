@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import threading
 import time
 import weakref
 
@@ -10,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jvo.training import Aux, Callback, DivergedError, RunConfig, Task, TrainConfig, flight, loop, train
-from jvo.training.run_folder import saved_steps
+from jvo.training import Aux, Callback, DivergedError, RunConfig, Task, TrainConfig, train
+from jvo.training.loop import flight, loop
+from jvo.training.storage.run_folder import saved_steps
+from jvo.training.worker import Feed
 
 
 class Spy:
@@ -26,7 +29,7 @@ class Spy:
 
         class Result:
             def __init__(self, array):
-                self.array = array
+                self.array, self.is_ready = array, array.is_ready
 
             def __array__(self, *_, **__):
                 if spy.given not in spy.waits:
@@ -104,3 +107,12 @@ def test_a_signal_is_obeyed_within_two_slow_steps_or_two_seconds(
         run(tmp_path, steps=1000, log_every=10**6)
     assert 30 < spy.given <= latest and saved_steps(tmp_path) == [spy.given]
     assert step_seconds > 1 or len(spy.waits) < 12
+
+
+def test_waiting_for_a_batch_goes_uncounted_only_while_the_devices_are_busy():
+    arrived, polls = threading.Event(), iter([True, True, False])
+    with Feed((arrived.wait() for _ in itertools.count()), lambda batch: batch, 60) as feed:
+        feed.wait_while(lambda: next(polls))
+        assert not list(polls)
+        feed.wait_while(lambda: arrived.set() or True)
+        assert feed.next("input") is True

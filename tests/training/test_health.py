@@ -4,7 +4,7 @@ import pytest
 
 from jvo.data import Cursor
 from jvo.training import DivergedError
-from jvo.training.health import Watch
+from jvo.training.loop.health import Watch
 from jvo.tree import leaves_by_path
 from tests.training.toy import ToyConfig, make_task
 

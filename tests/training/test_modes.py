@@ -8,8 +8,8 @@ import pytest
 
 from jvo.data import Cursor
 from jvo.training import RunConfig, TrainConfig, load_predictor, train
-from jvo.training.board import Board
-from jvo.training.modes import with_modes
+from jvo.training.logs.board import Board
+from jvo.training.loop.modes import with_modes
 from tests.training.toy import ToyConfig, examples, make_task
 
 

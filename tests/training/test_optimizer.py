@@ -6,16 +6,21 @@ import optax
 import pytest
 
 from jvo.errors import UserError
+from jvo.tasks import load_experiment
 from jvo.training import OptimizerConfig, TrainConfig
 from jvo.training.config import make_plan
-from jvo.training.optimizer import make_optimizer, make_schedule, select_paths
+from jvo.training.update.optimizer import make_optimizer, make_schedule, select_paths
 
 PLAN = make_plan(TrainConfig(steps="10 epochs", batch_size=8), 77)  # Ten steps in an epoch.
 
 
-def descend(config, grads):
-    optimizer = make_optimizer(config, make_schedule(config, PLAN), ["w"])
-    params, update = {"w": np.ones(3, np.float32)}, jax.jit(optimizer.update)
+# Gradients of every size, since where `eps` stands shows only in the smallest.
+GRADS = (np.random.default_rng(0).normal(size=(12, 5)) * [1, 1e-2, 1e-5, 1e-7, 1e-9]).astype(np.float32)
+
+
+def descend(config, grads, start=1.0):
+    optimizer = make_optimizer(config, make_schedule(config, PLAN), ["w", "w/bias", "backbone"])
+    params, update = {"w": np.full(len(grads[0]), start, np.float32)}, jax.jit(optimizer.update)
     state = optimizer.init(params)
     for grad in grads:
         updates, state = update({"w": grad}, state, params)
@@ -45,6 +50,63 @@ def test_updates_equal_pytorch(ours, peer, theirs):
     np.testing.assert_allclose(
         descend(OptimizerConfig(learning_rate=0.01, **ours), grads), weight.detach(), atol=1e-5
     )
+
+
+def optimizer_of(recipe):
+    return load_experiment(f"configs/{recipe}.yaml")[1].train.optimizer
+
+
+@pytest.mark.parametrize(
+    ("recipe", "peer", "rate"),
+    [
+        ("pairs/paper", "Adam", 1e-4),
+        ("sequences/kitti", "Adagrad", 5e-4),
+        ("prediction/9-rooms", "RAdam", 2e-4),
+    ],
+)
+def test_a_recipe_steps_as_pytorch_does_by_default(recipe, peer, rate):
+    torch = pytest.importorskip("torch")
+    weight, config = torch.zeros(5, requires_grad=True), replace(optimizer_of(recipe), warmup=None)
+    optimizer = getattr(torch.optim, peer)([weight], lr=rate)
+    for grad in GRADS:
+        weight.grad = torch.tensor(grad)
+        optimizer.step()
+    np.testing.assert_allclose(descend(config, GRADS, 0), weight.detach(), rtol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("recipe", "changes", "peer", "options"),
+    [
+        ("deepscores", {}, "RMSProp", {"decay": 0.995}),
+        ("deepscores", {"betas": (0.9, 0.01)}, "RMSProp", {"decay": 0.01}),  # Its start is soon forgotten.
+        ("deepscores-2019", {}, "Adam", {}),
+        ("deepscores-2019", {"name": "adagrad"}, "Adagrad", {}),
+    ],
+)
+def test_a_watershed_recipe_steps_as_tensorflow_1_does_by_default(recipe, changes, peer, options):
+    tf = pytest.importorskip("tensorflow")
+    weight, optimizer = (
+        tf.Variable(tf.zeros(5)),
+        getattr(tf.compat.v1.train, f"{peer}Optimizer")(1e-4, **options),
+    )
+    for grad in GRADS:
+        optimizer.apply_gradients([(grad + 5e-7 * weight, weight)])
+    ours = descend(replace(optimizer_of(f"watershed/{recipe}"), **changes), GRADS, 0)
+    np.testing.assert_allclose(ours, weight.numpy(), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "theirs"),
+    [
+        ("pyramid-v3", [8.075539e-4, 1.238471e-3, 8.43782e-4]),
+        ("detector", [-2.76e-3, 1.005509e-3, 9.999984e-4]),
+    ],
+)
+def test_a_keypoint_recipe_steps_as_mxnet_does(recipe, theirs):
+    """`theirs` are from the Gluon trainer of MXNet 1.9.1, given the original's rate, decay and momentum."""
+    grads = np.float32([[1, -1e-3, 1e-7], [-0.5, -2e-3, 3e-7], [2, 1e-3, 2e-7]])
+    np.testing.assert_allclose(descend(optimizer_of(f"keypoints/{recipe}"), grads, 1e-3), theirs, rtol=1e-5)
 
 
 def test_clipping_and_exemption_from_decay():

@@ -7,8 +7,8 @@ import pytest
 
 from jvo.errors import UserError
 from jvo.training import Aux, Callback, OptimizerConfig, PhaseConfig, RunConfig, Task, TrainConfig, train
-from jvo.training.checkpoints import load_weights
-from jvo.training.resuming import check_config
+from jvo.training.storage.checkpoints import load_weights
+from jvo.training.storage.resuming import check_config
 
 TARGETS = {"a": 1.0, "b": -2.0}
 

@@ -1,5 +1,6 @@
 """What only whole processes can show: being killed, hanging, and finding each other."""
 
+import functools
 import os
 import signal
 import socket
@@ -11,8 +12,8 @@ import jax
 import numpy as np
 import pytest
 
-from experiments.kills import is_saving, kill_when
-from jvo.training import run_folder
+from jvo.training.storage import run_folder
+from tests.training.killing import is_saving, kill_when
 from tests.training.test_profiler import traced_steps
 
 CONFIG = """
@@ -27,7 +28,7 @@ def launch(tmp_path):
     (tmp_path / "toy.yaml").write_text(CONFIG)
     started = []
 
-    def start(name, *arguments, **environment):
+    def start(name, *arguments, keys=(), **environment):
         command = [
             sys.executable,
             "-m",
@@ -36,6 +37,7 @@ def launch(tmp_path):
             tmp_path / "toy.yaml",
             f"out={tmp_path / name}",
             *arguments,
+            *keys,
         ]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         started.append(
@@ -75,6 +77,8 @@ def test_a_stalled_step_ends_the_process(launch):
 
 
 def test_two_processes_stop_together_and_update_as_one_device_does(launch, runs):
+    launch = functools.partial(launch, keys=["train.batch_size=7"])  # Neither hosts nor devices divide it.
+
     def free_port():
         with socket.create_server(("127.0.0.1", 0)) as server:
             return str(server.getsockname()[1])

@@ -8,7 +8,8 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from jvo.errors import UserError
-from jvo.training import Callback, RunConfig, StallError, TrainConfig, resuming, run_folder, train
+from jvo.training import Callback, RunConfig, StallError, TrainConfig, train
+from jvo.training.storage import resuming, run_folder
 from tests.training.toy import ToyConfig, make_task
 
 DROPOUT = {"dropout": 0.3}

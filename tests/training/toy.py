@@ -86,6 +86,7 @@ def make_task(config: ToyConfig):
         index, y = predictor.collect(split, _keep)
         truth = examples(split)["y"][index]
         metrics = {"mae": np.abs(y - truth).mean(), "count": len(index), "index_sum": index.sum()}
+        assert predictor.spread(lambda _, items: [-x for x in items], range(7)) == list(range(0, -7, -1))
         return Results(
             metrics, {"zero": {"mae": np.abs(truth).mean()}}, {"<b>": np.zeros((4, 4, 3), np.uint8)}
         )

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jvo.errors import UserError
-from jvo.trajectory import Trajectory, long_table, read_trajectory, write_trajectory
-from jvo.trajectory.extrinsic import read_extrinsic
-from jvo.trajectory.formats import FORMATS, tum_rows
-from jvo.trajectory.times import read_times
+from jvo.trajectory import Trajectory, read_trajectory, write_trajectory
+from jvo.trajectory.files import long_table
+from jvo.trajectory.files.extrinsic import read_extrinsic
+from jvo.trajectory.files.formats import FORMATS, read_times, tum_rows
 from tests.trajectory.paths import poses, save_kitti, save_tum, wander
 
 # Two poses: at rest, then moved and turned about z by the angle whose half has the sine 0.6.
@@ -54,6 +54,8 @@ SPELLINGS = {
     "crlf with a header": (HEADER + TUM).replace("\n", "\r\n"),
     "old mac": (HEADER + TUM).replace("\n", "\r"),
     "utf-16": (HEADER + TUM).encode("utf-16"),
+    "ansi remark": ("# Caméra, 20 °C\n" + TUM).encode("cp1252"),
+    "ansi unit": (HEADER.replace("timestamp", "time[µs]") + TUM.replace(".5 ", "500000 ")).encode("cp1252"),
     "tabs": TUM.replace(" ", "\t"),
     "commas": TUM.replace(" ", ","),
     "commas and spaces": each_row(TUM.replace(" ", ", "), "{},"),
@@ -130,6 +132,49 @@ def test_the_time_unit_is_recognised_and_stated(read, first, step, unit, per_sec
     assert trajectory.notes == (f"TUM format (w last), times in {unit}",)
 
 
+@pytest.mark.parametrize("nothing", ["-inf", "nan", "NaN", "-nan(ind)", "-1.#IND", "#N/A", "", "0"])
+@pytest.mark.parametrize("text", [TUM, HEADER + TUM, W_FIRST], ids=["tum", "named", "euroc"])
+def test_rows_with_no_pose_are_skipped_and_counted(read, text, nothing, either_parser):
+    *header, first, second = text.replace(" ", ",").splitlines()
+    gaps = [f"{first.partition(',')[0]}{f',{nothing}' * 7}"] * 30
+    trajectory = read("\n".join([*header, *gaps, first, gaps[0], second]))
+    assert_array_equal(trajectory.stamps, [1.5, 2.5])
+    assert_allclose(trajectory.T_world_camera, POSES, atol=1e-15)
+    assert trajectory.source_rows.tolist() == [30, 32]
+    assert trajectory.notes[-1] == "31 of 33 rows skipped, which hold no pose"
+
+
+@pytest.mark.parametrize("nothing", ["-inf", "-nan(ind)", "0"])
+@pytest.mark.parametrize("last_row", ["", " 0 0 0 1"])
+def test_skipped_matrices_keep_the_other_rows_in_place(read, nothing, last_row):
+    gap = f"{nothing} " * (12 + len(last_row.split())) + "\n"
+    trajectory = read(gap + each_row(KITTI, "{}" + last_row) + gap)
+    assert (trajectory.source_rows.tolist(), trajectory.source_length) == ([1, 2], 4)
+    assert_allclose(trajectory.T_world_camera, POSES, atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1.5 0 0 0\n2.5 1.25 -2 3\n",
+        "1.5 0 0 0 0 0 0 0\n2.5 1.25 -2 3 0 0 0 0\n",
+        "1.5 0 0 0 nan nan nan nan\n2 nan nan nan nan nan nan nan\n2.5 1.25 -2 3 nan nan nan nan\n",
+        "# timestamp tx ty tz qx qy qz qw\n1.5 0 0 0\n2.5 1.25 -2 3\n",
+        "#timestamp [ns],p_RS_R_x [m],p_RS_R_y [m],p_RS_R_z [m]\n1500000000,0,0,0\n2500000000,1.25,-2,3\n",
+        "x y z time satellites\n0 0 0 1.5 7\n1.25 -2 3 2.5 8\n",
+        "1500000000" + ",0" * 16 + "\n2500000000,1.25,-2,3" + ",0" * 13,
+    ],
+)
+def test_positions_alone_are_read_as_such_and_written_as_such(read, content, tmp_path):
+    write_trajectory(tmp_path / "again.txt", trajectory := read(content))
+    for found in (trajectory, read_trajectory(tmp_path / "again.txt")):
+        assert not found.has_rotations and found.notes[0].startswith("positions only")
+        assert_array_equal(found.stamps, [1.5, 2.5])
+        assert_array_equal(found.positions, POSES[:, :3, 3])
+    with pytest.raises(UserError, match="positions only"):
+        write_trajectory(tmp_path / "a.kitti", trajectory, "kitti")
+
+
 def test_options_override_detection(read):
     trajectory = read(W_FIRST.replace("000000,", ",").replace(",", " "), format="euroc", time_unit="ms")
     assert_array_equal(trajectory.stamps, [1.5, 2.5])
@@ -153,11 +198,15 @@ def test_doubts_and_changes_are_noted(read):
         (TUM.replace("1.25", "1e999"), ":2: '1e999' is not a finite number"),
         (TUM.replace("1.25", "1e200"), ":2: a value is over the limit"),
         (KITTI.replace("-0.96", "1e200"), ":2: a value is over the limit"),
-        ("t x y z qx qy qz\n" + TUM + ", # c\n", ":4: a cell is empty"),
+        (TUM + ", # c\n", ":3: found 1 values"),
         ("# t x y z q0 q1 q2 q3\n" + TUM, ":1: no column is named qx, qy, qz, qw"),
         (TUM.replace("0.8", "1.#QNAN"), ":2: '1.#QNAN' is not"),
         (TUM.replace("1.25", "1_0"), ":2: '1_0' is not"),
-        ("0.5" + " -nan(ind)" * 7 + "\n" + TUM, r":1: '-nan\(ind\)' is not"),
+        ("0.5" + " lost" * 7 + "\n" + TUM, ":1: 'lost' is not"),
+        (TUM.replace("2.5", "nan"), ":2: 'nan' is not"),
+        ("1" + " -inf" * 7, ": none of its rows holds a pose"),
+        ("1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n1 0 0 0\n", ": found 20 numbers, but a 4x4 matrix has 16"),
+        ("3 0 0 0\n1 1 0 0\n2 0 1 0\n", ":1: found 4 values"),
         (TUM.replace("2.5", "#DIV/0!"), ":2: '#DIV/0!' is not"),
         (TUM.replace(" ", ",").replace("1.25", ""), ":2: a cell is empty"),
         (TUM.replace("1.25", "1,250"), ":2: a number has a comma"),
@@ -192,7 +241,7 @@ def test_a_long_file_is_read_exactly_and_its_last_bad_line_is_found(tmp_path):
     assert_array_equal(trajectory.stamps, truth.stamps)
     assert_array_equal(trajectory.positions, truth.positions)
     assert_allclose(trajectory.T_world_camera, truth.T_world_camera, atol=1e-14)
-    path.write_text(f"# A comment\n{path.read_text()}\n2e9 0 0 0 0 0 0 0\n")
+    path.write_text(f"# A comment\n{path.read_text()}\n2e9 1 0 0 0 0 0 0\n")
     with pytest.raises(UserError, match=r"long\.txt:30003: the quaternion"):
         read_trajectory(path)
 

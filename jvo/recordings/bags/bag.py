@@ -28,7 +28,11 @@ class Bag:
             topics = self._reader.topics
         self.version: int = 2 if self._reader.is2 else 1
         self._connections = {name: topic.connections for name, topic in topics.items() if topic.msgcount}
-        self._kinds = {name: str(topics[name].msgtype).rpartition("/")[2] for name in self._connections}
+        self.kinds = {name: str(topics[name].msgtype).rpartition("/")[2] for name in self._connections}
+        self.counts = {name: topics[name].msgcount for name in self._connections}
+
+    def __reduce__(self) -> Any:
+        return Bag, (self.path,)  # Another process opens the file for itself.
 
     def for_one_topic(self) -> "Bag":
         """A bag to keep a place in. An MCAP file with no index is scanned, and has only one place."""
@@ -36,7 +40,7 @@ class Bag:
 
     def topics(self, *kinds: str) -> list[str]:
         """The topics that have messages of these types, such as "Image"."""
-        return [name for name, kind in self._kinds.items() if kind in kinds]
+        return [name for name, kind in self.kinds.items() if kind in kinds]
 
     def choose(self, wanted: str, choices: Iterable[str], what: str) -> str:
         """The topic that the user named, with or without its leading slash."""
@@ -50,13 +54,22 @@ class Bag:
         """The time in nanoseconds at which each message was logged, and the message."""
         with self._reporting():
             for connection, logged_ns, data in self._reader.messages(self._connections[topic], start_ns):
-                yield logged_ns, self._reader.deserialize(data, connection.msgtype)
+                yield logged_ns, self._deserialise(data, connection.msgtype)
 
     def first(self, topic: str) -> Any:
         with self.lock, contextlib.closing(self.messages(topic)) as messages:
             for _, message in messages:
                 return message
         raise UserError(f"{self.path}: lists messages on {topic} but holds none. Reindex it.")
+
+    def _deserialise(self, data: bytes, kind: str) -> Any:
+        try:
+            return self._reader.deserialize(data, kind)
+        except Exception:
+            if (self.version, kind) != (1, "sensor_msgs/msg/Image"):
+                raise
+            # The RealSense recorder appends a float that the bag's definition of the message lacks.
+            return self._reader.deserialize(data[:-4], kind)
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,22 +9,21 @@ from typing import Any
 import numpy as np
 
 from jvo.errors import UserError
+from jvo.geometry.host import make_pose
+from jvo.recordings.bags import realsense
 from jvo.recordings.bags.bag import Bag, stamp_seconds
-from jvo.recordings.bags.messages import encoding_of, message_pixels
+from jvo.recordings.bags.choosing import choose_depth, choose_images, choose_right
+from jvo.recordings.bags.messages import message_pixels
 from jvo.recordings.bags.poses import bag_trajectory
-from jvo.recordings.calibration.keyed import Entries, matrix_rig
+from jvo.recordings.bags.registration import Registration
+from jvo.recordings.bags.sensors import Sensors
 from jvo.recordings.calibration.rig import Rig
+from jvo.recordings.media.pixels import to_metres
 from jvo.recordings.pairing import match_depth, match_right
 from jvo.recordings.source import Choices, Source
 
-_IMAGE_KINDS = ("Image", "CompressedImage")
-_PARTNERS = (("left", "right"), ("cam0", "cam1"), ("infra1", "infra2"), ("fisheye1", "fisheye2"))
 _READ_ON_MESSAGES = 8  # A frame no further ahead than this is cheaper to reach by reading than by seeking.
 _UNITS_PER_METRE = 1000.0  # ROS's REP 118.
-
-
-class NoImagesError(UserError):
-    """The bag may still hold a trajectory."""
 
 
 class _Topic:
@@ -42,6 +40,9 @@ class _Topic:
         )
         self._messages: Iterator[tuple[int, Any]] = iter(())
         self._next: int | None = None  # The position in the bag that `_messages` gives next.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_messages": iter(()), "_next": None}  # Another process finds its own place.
 
     def message(self, index: int) -> Any:
         wanted = int(self._positions[index])
@@ -69,33 +70,43 @@ class _Images:
         return message_pixels(self.topic.message(self.indices[index]), self.name(index), grey=grey)
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _RegisteredDepths(_Images):
+    registration: Registration
+    units_per_metre: float
+
+    def read(self, index: int, *, grey: bool = False) -> np.ndarray | None:
+        """In the stored unit and type, so that --depth-scale means what it does for other depth."""
+        if (stored := super().read(index)) is None or stored.shape[2] != 1 or stored.itemsize == 1:
+            return stored  # The decoder says what is wrong with it.
+        if stored.shape[:2] != (self.registration.source.height, self.registration.source.width):
+            raise UserError(f"{self.name(index)}: has another size than the first. Leave it out with --stop.")
+        unit = 1.0 if stored.dtype.kind == "f" else self.units_per_metre
+        registered = self.registration(to_metres(stored[..., 0], unit))[..., None] * np.float32(unit)
+        return registered if stored.dtype.kind == "f" else registered.round().clip(0, 65535).astype(np.uint16)
+
+
 def read_bag(path: Path, choices: Choices) -> Source:
-    bag = Bag(path)
-    firsts = {topic: bag.first(topic) for topic in bag.topics(*_IMAGE_KINDS)}
-    depth_topics = [topic for topic, message in firsts.items() if _is_depth(topic, message)]
-    pictures = [topic for topic in firsts if topic not in depth_topics]
-    left = _Topic(bag, _choose_left(bag, choices.image_topic, pictures))
-    right_topic = _override(bag, choices.right_topic, _partner(left.topic, pictures), pictures)
-    registered = [
-        topic for topic in depth_topics if _frame_of(firsts[topic]) == _frame_of(firsts[left.topic])
-    ]
-    depth_topic = _override(bag, choices.depth_topic, next(iter(registered), None), list(firsts))
-    used = {"images": left.topic, "right images": right_topic, "depth": depth_topic}
-    notes = (", ".join(f"{what} from {topic}" for what, topic in used.items() if topic) + ".", *left.notes)
-    if depth_topics and not registered and not choices.depth_topic:
-        notes += (
-            f"{depth_topics[0]} is left out: its frame is not that of the images. If it is registered to "
-            "them, name it with --depth-topic.",
-        )
+    sensors = Sensors(bag := Bag(path))
+    left_topic = choose_images(sensors, choices.image_topic)
+    right_topic = choose_right(sensors, left_topic, choices.right_topic)
+    depth = choose_depth(sensors, left_topic, choices.depth_topic)
+    left = _Topic(bag, left_topic)
+    used = {"images": left_topic, "right images": right_topic, "depth": depth.topic}
+    sources = ", ".join(f"{what} from {topic}" for what, topic in used.items() if topic)
+    notes = (f"{sources}.", *left.notes, *depth.notes)
     kept, rights, depths = np.arange(len(left.stamps)), None, None
+    units_per_metre = (depth.topic and realsense.units_per_metre(bag, depth.topic)) or _UNITS_PER_METRE
     if right_topic:
         right = _Topic(bag, right_topic)
         closest, more = match_right(f"{path} ({right_topic})", left.stamps, right.stamps)
         kept, rights, notes = kept[closest >= 0], _Images(right, closest[closest >= 0]), notes + more
-    if depth_topic:
-        depth = _Topic(bag, depth_topic)
-        closest, more = match_depth(f"{path} ({depth_topic})", left.stamps[kept], depth.stamps)
-        depths, notes = _Images(depth, closest), notes + more
+    if depth.topic:
+        topic = _Topic(bag, depth.topic)
+        closest, more = match_depth(f"{path} ({depth.topic})", left.stamps[kept], topic.stamps)
+        depths, notes = _Images(topic, closest), notes + more
+        if depth.registration:
+            depths = _RegisteredDepths(topic, closest, depth.registration, units_per_metre)
     return Source(
         path=path,
         layout=f"ROS {bag.version} bag",
@@ -103,64 +114,29 @@ def read_bag(path: Path, choices: Choices) -> Source:
         images=_Images(left, kept),
         depths=depths,
         rights=rights,
-        read_rig=lambda: _read_rig(bag, left.topic, right_topic),
-        depth_scale=_UNITS_PER_METRE,
+        read_rig=lambda: _read_rig(sensors, left_topic, right_topic),
+        depth_scale=units_per_metre,
         truth=bag_trajectory(bag, choices.truth_topic) if choices.truth_topic else None,
         notes=notes,
     )
 
 
-def _is_depth(topic: str, message: Any) -> bool:
-    encoding = encoding_of(message)
-    deep = encoding.startswith(("16uc1", "mono16", "32fc1"))
-    return "compresseddepth" in encoding or (deep and "depth" in topic.lower()) or encoding == "32fc1"
-
-
-def _frame_of(message: Any) -> str:
-    return message.header.frame_id.strip("/")
-
-
-def _partner(left: str, pictures: list[str]) -> str | None:
-    candidates = (left.replace(this, that) for this, that in _PARTNERS if this in left)
-    return next((topic for topic in candidates if topic in pictures), None)
-
-
-def _choose_left(bag: Bag, wanted: str | None, pictures: list[str]) -> str:
-    if wanted:
-        return bag.choose(wanted, pictures, "images")
-    if not pictures:
-        raise NoImagesError(
-            f"{bag.path}: has no images. Expected a topic of Image or CompressedImage messages."
-        )
-    rights = {_partner(topic, pictures) for topic in pictures}
-    lefts = [topic for topic in pictures if topic not in rights]
-    lefts = [topic for topic in lefts if topic.removesuffix("/compressed") not in set(lefts) - {topic}]
-    if len(lefts) > 1:
-        raise UserError(f"{bag.path}: has several cameras. Choose with --image-topic: {', '.join(lefts)}.")
-    return lefts[0]
-
-
-def _override(bag: Bag, wanted: str | None, found: str | None, choices: list[str]) -> str | None:
-    if wanted is None:
-        return found
-    return None if wanted.lower() == "none" else bag.choose(wanted, choices, "images")
-
-
-def _read_rig(bag: Bag, left_topic: str, right_topic: str | None) -> Rig | None:
-    left = _camera_info(bag, left_topic)
-    right = _camera_info(bag, right_topic) if right_topic else None
-    return left.paired_with(right) if left and right else left
-
-
-def _camera_info(bag: Bag, image_topic: str) -> Rig | None:
-    """ROS publishes it beside the images. It is all zeros if the camera was never calibrated."""
-    namespace = image_topic.removesuffix("/compressed").rpartition("/")[0]
-    infos = [topic for topic in bag.topics("CameraInfo") if topic.rpartition("/")[0] == namespace]
-    if not infos and len(bag.topics("CameraInfo")) == len(bag.topics(*_IMAGE_KINDS)) == 1:
-        infos = bag.topics("CameraInfo")
-    if not infos:
-        return None
-    entries = Entries(f"{bag.path} ({infos[0]})", vars(bag.first(infos[0])))
-    if not entries.numbers("K").any():
-        return None
-    return matrix_rig(entries, rectified=re.search(r"(?<![a-z])rect", image_topic) is not None)
+def _read_rig(sensors: Sensors, left_topic: str, right_topic: str | None) -> Rig | None:
+    """A pair's offset is in its P matrices or, failing that, in the transform tree."""
+    left = sensors.rig(left_topic)
+    if not left or not right_topic or not (right := sensors.rig(right_topic)):
+        return left
+    pair = left.paired_with(right)
+    if pair.T_right_left is None:
+        T_right_left = sensors.transform(right_topic, left_topic)
+        is_apart = T_right_left is not None and np.linalg.norm(T_right_left[:3, 3]) > 1e-9
+        return dataclasses.replace(pair, T_right_left=T_right_left) if is_apart else pair
+    if (
+        left.left == right.left
+        and np.allclose(pair.T_right_left[:3, :3], np.eye(3))
+        and left.left.model == "pinhole"
+    ):
+        # Rectified images share their rows, though KITTI's P matrices keep millimetres in y and z.
+        along_x = make_pose(np.eye(3), pair.T_right_left[:3, 3] * (1, 0, 0))
+        return dataclasses.replace(pair, T_right_left=along_x)
+    return pair

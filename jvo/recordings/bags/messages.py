@@ -7,13 +7,15 @@ import cv2
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.recordings.images import decode_image
+from jvo.recordings.media.images import decode_image
 
 # Each encoding's type, channels and conversion to red first.
 _ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     **dict.fromkeys(("mono8", "8uc1"), ("u1", 1, None)),
     **dict.fromkeys(("mono16", "16uc1"), ("u2", 1, None)),
     "32fc1": ("f4", 1, None),
+    "64fc1": ("f8", 1, None),
+    "8uc4": ("u1", 4, cv2.COLOR_BGRA2RGB),
     "8uc3": ("u1", 3, cv2.COLOR_BGR2RGB),
     **dict.fromkeys(("yuv422", "uyvy"), ("u1", 2, cv2.COLOR_YUV2RGB_UYVY)),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), ("u1", 2, cv2.COLOR_YUV2RGB_YUY2)),
@@ -39,13 +41,25 @@ def encoding_of(message: Any) -> str:
     return (message.encoding if hasattr(message, "encoding") else message.format).lower()
 
 
+def message_size(message: Any, origin: str) -> tuple[int, int]:
+    """Width and height."""
+    if hasattr(message, "width"):
+        return message.width, message.height
+    height, width, _ = message_pixels(message, origin, grey=True).shape
+    return width, height
+
+
 def message_pixels(message: Any, origin: str, *, grey: bool) -> np.ndarray:
     """(height, width, channels) in the stored type, red first."""
     encoding = encoding_of(message)
     if "compresseddepth" in encoding:
         return _compressed_depth(message.data.tobytes(), encoding, origin)
     if not hasattr(message, "encoding"):
-        return decode_image(message.data.tobytes(), origin, grey=grey)
+        pixels = decode_image(message.data.tobytes(), origin, grey=grey and "bayer" not in encoding)
+        # The format starts with the raw encoding, and image_transport compresses a mosaic as it is.
+        raw = encoding.partition(";")[0].strip()
+        is_mosaic = raw.startswith("bayer") and raw in _ENCODINGS and pixels.shape[2] == 1
+        return cv2.cvtColor(pixels, _ENCODINGS[raw][2]) if is_mosaic else pixels  # type: ignore[arg-type]
     if encoding not in _ENCODINGS:
         raise UserError(f"{origin}: the encoding '{encoding}' is not supported. Convert it to mono8 or rgb8.")
     kind, channels, conversion = _ENCODINGS[encoding]

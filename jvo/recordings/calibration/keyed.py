@@ -54,6 +54,11 @@ class Entries:
     def number(self, *names: str, default: float | None = None) -> float:
         return float(self.numbers(*names, shape=(), default=default))
 
+    def pose(self, *names: str) -> np.ndarray:
+        """A pose, stored as 3x4 or 4x4."""
+        stored = self.numbers(*names, shape=(3 if self.numbers(*names).size == 12 else 4, 4))
+        return rigid(self.origin, names[0], stored)
+
     def section(self, name: str) -> "Entries":
         return Entries(f"{self.origin} ({name})", self.values[_plain(name)])
 
@@ -77,7 +82,7 @@ def keyed_rig(entries: Entries) -> Rig:
     if is_opencv_pair(entries):
         return _opencv_pair(entries)
     if entries.find("intrinsics"):
-        T_body_left = _transform(entries, "T_BS") if entries.find("T_BS") else None
+        T_body_left = entries.pose("T_BS") if entries.find("T_BS") else None
         return Rig(origin=entries.origin, left=_listed_camera(entries), T_body_left=T_body_left)
     if entries.find(*_MATRIX):
         return matrix_rig(entries)
@@ -109,7 +114,10 @@ def matrix_rig(entries: Entries, *, rectified: bool = False) -> Rig:
 
 
 def is_opencv_pair(entries: Entries) -> bool:
-    return entries.find("M1", "K1", "camera_matrix_1") is not None and not entries.find("fx", *_MATRIX)
+    """`K1` is a matrix, where `k1` is a lens's coefficient."""
+    name = entries.find("M1", "camera_matrix_1", "K1")
+    is_matrix = name is not None and isinstance(entries.values[_plain(name)], Mapping | list)
+    return is_matrix and not entries.find("fx", *_MATRIX)
 
 
 def _opencv_pair(entries: Entries) -> Rig:
@@ -131,15 +139,24 @@ def _opencv_pair(entries: Entries) -> Rig:
 
 
 def _kalibr_chain(entries: Entries) -> Rig:
-    rig = Rig(origin=entries.origin, left=_listed_camera(entries.section("cam0")))
+    """Its body is the IMU."""
+    rig = _chain_camera(entries.section("cam0"), entries.origin)
     if not entries.find("cam1"):
         return rig
-    first, second = entries.section("cam0"), entries.section("cam1")
-    if not second.find("T_cn_cnm1") and second.find("T_cam_imu"):
-        T_right_left = _transform(second, "T_cam_imu") @ invert(_transform(first, "T_cam_imu"))
-    else:
-        T_right_left = _transform(second, "T_cn_cnm1")
-    return dataclasses.replace(rig, right=_listed_camera(second), T_right_left=T_right_left)
+    second = entries.section("cam1")
+    pair = rig.paired_with(_chain_camera(second, entries.origin))
+    if pair.T_right_left is not None and not second.find("T_cn_cnm1"):
+        return pair
+    return dataclasses.replace(pair, T_right_left=second.pose("T_cn_cnm1"))
+
+
+def _chain_camera(entries: Entries, origin: str) -> Rig:
+    T_imu_camera = None
+    if entries.find("T_imu_cam"):  # As OpenVINS writes it.
+        T_imu_camera = entries.pose("T_imu_cam")
+    elif entries.find("T_cam_imu"):
+        T_imu_camera = invert(entries.pose("T_cam_imu"))
+    return Rig(origin=origin, left=_listed_camera(entries), T_body_left=T_imu_camera)
 
 
 def _orb_slam(entries: Entries) -> Rig:
@@ -152,7 +169,7 @@ def _orb_slam(entries: Entries) -> Rig:
     rig = Rig(origin=entries.origin, left=left, depth_scale=depth_scale if depth_scale > 1e-9 else None)
     if entries.find("Camera2.fx"):
         right = _spelt_camera(entries.prefixed("Camera2."), size, model)
-        T_left_right = _transform(entries, "Stereo.T_c1_c2", "Tlr")
+        T_left_right = entries.pose("Stereo.T_c1_c2", "Tlr")
         return dataclasses.replace(rig, right=right, T_right_left=invert(T_left_right))
     baseline = entries.number("Stereo.b", default=common.number("bf", default=0) / left.fx)
     return rig.with_baseline(baseline) if baseline > 0 else rig
@@ -198,11 +215,6 @@ def _size(entries: Entries) -> np.ndarray:
 def _model(entries: Entries) -> str:
     fisheye = entries.text("fisheye_model", "fisheye").lower() in ("1", "true")  # OpenCV's sample program.
     return "equidistant" if fisheye else entries.text("distortion_model", "model")
-
-
-def _transform(entries: Entries, *names: str) -> np.ndarray:
-    rows = 3 if entries.numbers(*names).size == 12 else 4
-    return rigid(entries.origin, names[0], entries.numbers(*names, shape=(rows, 4)))
 
 
 def _doubts(entries: Entries, lens: np.ndarray) -> tuple[str, ...]:

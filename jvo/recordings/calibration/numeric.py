@@ -10,7 +10,7 @@ from jvo.errors import UserError
 from jvo.geometry.host import make_pose
 from jvo.recordings.calibration.keyed import RADTAN_TERMS, Entries, keyed_rig
 from jvo.recordings.calibration.rig import Rig, make_camera, matrix_intrinsics, projection_offset
-from jvo.trajectory.table import Table, is_number, mostly_numbers, read_table
+from jvo.trajectory.files.table import Table, is_number, mostly_numbers, read_table
 
 _LABEL = r"P(?:_rect_0)?([0-3])"  # The odometry set's `P0`, or the raw set's `P_rect_00`.
 PROJECTION_LINE = re.compile(rf'^[ \t"]*{_LABEL}\b', re.MULTILINE | re.IGNORECASE)
@@ -21,12 +21,12 @@ _COLUMNS |= {"w": "width", "h": "height"} | {
 }  # TUM's.
 _FORMS = (
     "Expected one line 'fx fy cx cy' with 0, 4, 5 or 8 distortion coefficients after it, a 3x3 matrix, or a "
-    "KITTI, EuRoC, Kalibr, ROS, OpenCV YAML or COLMAP file."
+    "KITTI, EuRoC, Kalibr, ROS, OpenCV or COLMAP file."
 )
 
 
-def kitti_rig(path: Path, *, colour: bool) -> Rig:
-    """The grey pair or the colour pair, or else whichever the file has. The body is camera 0."""
+def kitti_projections(path: Path) -> dict[int, np.ndarray]:
+    """Each camera's 3x4 matrix, by its number."""
     table = read_table(path, lambda cells: PROJECTION_LINE.match(cells[0]) is not None)
     P = {}
     for line, cells in table.rows():
@@ -39,14 +39,20 @@ def kitti_rig(path: Path, *, colour: bool) -> Rig:
                 "projection matrix. Correct that line."
             )
         P[int(label[1])] = np.reshape(numbers, (3, 4))
+    return P
+
+
+def kitti_rig(path: Path, *, colour: bool) -> Rig:
+    """The grey pair or the colour pair, or else whichever the file has. The body is camera 0."""
+    P = kitti_projections(path)
     left = next((number for number in ((2, 0) if colour else (0, 2)) if number in P), None)
     if left is None:
         raise UserError(f"{path}: has no line for a left camera. Add 'P0:' (grey) or 'P2:' (colour).")
-    rig = _projection_rig(str(path), P[left])
+    rig = projection_rig(str(path), P[left])
     if left + 1 not in P or P[left][0, 3] == P[left + 1][0, 3]:
         return rig
     # The colour pair's matrices stray from the x axis by millimetres, but its images are rectified.
-    pair = dataclasses.replace(rig, right=_projection_rig(str(path), P[left + 1]).left)
+    pair = dataclasses.replace(rig, right=projection_rig(str(path), P[left + 1]).left)
     return pair.with_baseline((P[left][0, 3] - P[left + 1][0, 3]) / rig.left.fx)
 
 
@@ -98,7 +104,7 @@ def _unnamed_rig(origin: str, rows: list[list[float]]) -> Rig:
     return Rig(origin=origin, left=make_camera(origin, intrinsics, lens))
 
 
-def _projection_rig(origin: str, P: np.ndarray) -> Rig:
+def projection_rig(origin: str, P: np.ndarray) -> Rig:
     camera = make_camera(origin, matrix_intrinsics(origin, P[:, :3]))
     offset = projection_offset(origin, P)
     return Rig(origin=origin, left=camera, T_body_left=make_pose(np.eye(3), -offset))

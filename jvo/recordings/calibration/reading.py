@@ -3,14 +3,17 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from xml.etree import ElementTree
 
 from jvo.errors import UserError
-from jvo.files import is_file, read_text
-from jvo.plain_yaml import LIMIT_BYTES, parse_yaml
 from jvo.recordings.calibration.colmap import CAMERA_LINE, colmap_text_rig, read_colmap_binary
 from jvo.recordings.calibration.keyed import Entries, is_opencv_pair, keyed_rig
+from jvo.recordings.calibration.nerfstudio import is_nerfstudio, nerfstudio_rig, read_transforms
 from jvo.recordings.calibration.numeric import PROJECTION_LINE, kitti_rig, numeric_rig
 from jvo.recordings.calibration.rig import Rig
+from jvo.recordings.kinds import model_file
+from jvo.support.files import is_file, read_text
+from jvo.support.plain_yaml import LIMIT_BYTES, parse_yaml
 
 _KEYED_SUFFIXES = (".yaml", ".yml", ".json")
 _KEYED_LINE = re.compile(
@@ -36,11 +39,19 @@ def read_rig(paths: Sequence[Path], *, colour: bool = False) -> Rig:
 
 
 def _read(path: Path, colour: bool) -> Rig | Entries:
+    model = model_file(path)
+    if model and model.suffix.lower() == ".json" and model.stem.startswith("transforms"):
+        return nerfstudio_rig(read_transforms(model), model.parent)
+    if model and model.stem == "images":
+        path = model.with_stem("cameras")
     if path.suffix.lower() == ".bin" and is_file(path):
         return read_colmap_binary(path)
-    text = read_text(path, limit_bytes=LIMIT_BYTES)
+    text = read_text(path, limit_bytes=LIMIT_BYTES, errors="replace")
+    if "<opencv_storage" in text:
+        return Entries(str(path), _xml_entries(text, path))
     if path.suffix.lower() in _KEYED_SUFFIXES or _KEYED_LINE.search(text):
-        return Entries(str(path), parse_yaml(_standard_yaml(text), str(path)))
+        entries = Entries(str(path), parse_yaml(_standard_yaml(text), str(path)))
+        return nerfstudio_rig(entries, path.parent) if is_nerfstudio(entries) else entries
     if PROJECTION_LINE.search(text) and re.search(r'^[ \t"]*P(_rect_0)?[03]\b', text, re.MULTILINE | re.I):
         return kitti_rig(path, colour=colour)
     if CAMERA_LINE.search(text):
@@ -53,10 +64,22 @@ def _read(path: Path, colour: bool) -> Rig | Entries:
     return kitti_rig(path, colour=colour) if PROJECTION_LINE.search(text) else numeric_rig(path, text)
 
 
+def _xml_entries(text: str, path: Path) -> dict[str, str | list[str]]:
+    """The numbers, matrices and words at the top of what `cv2.FileStorage` writes."""
+    try:  # From the root on, so that no entity can be declared.
+        root = ElementTree.fromstring(text[(start := text.index("<opencv_storage")) :])
+    except ElementTree.ParseError as error:
+        line = text.count("\n", 0, start) + error.position[0]
+        raise UserError(f"{path}:{line}: the XML is broken. Mend the file, or export it again.") from error
+    words_of = {node.tag: (node.findtext("data") or node.text or "").split() for node in root}
+    return {name: words[0].strip('"') if len(words) == 1 else words for name, words in words_of.items()}
+
+
 def _standard_yaml(text: str) -> str:
     """Mends what OpenCV, ROS's `echo` and JSON writers emit and YAML parsers refuse, line for line."""
     if text.lstrip().startswith("{"):
         return text.replace("\t", " ")
-    text = re.sub(r"^%YAML.*", "", text, flags=re.MULTILINE)
-    text = re.sub(r"^([ \t]*\w+):\[", r"\1: [", text, flags=re.MULTILINE)
+    text, is_opencv = re.subn(r"^%YAML.*", "", text, flags=re.MULTILINE)
+    text = re.sub(r"^([ \t]*+[A-Za-z_][\w.-]*+ *+):(?=\S)", r"\1: ", text, flags=re.MULTILINE)  # Size:2
+    text = re.sub(r"(?<=[\d.\]])#", " #", text.replace("\t", " ") if is_opencv else text)
     return text.rstrip().removesuffix("\n---")

@@ -16,6 +16,7 @@ from jvo.trajectory.poses import MAX_MAGNITUDE, rigid_poses
 _RADTAN_NAMES = ("radtan", "radialtangential", "plumbbob", "rationalpolynomial", "pinhole", "none", "")
 _EQUIDISTANT_NAMES = ("equidistant", "equi", "fisheye", "kannalabrandt", "kannalabrandt8")
 _MAX_PARAMETER = 1e9
+_FOCAL_SPREAD = 0.05  # Autofocus and noise stay below this. A zoom or another lens does not.
 _SIZE_TOLERANCE = 0.02  # ORB-SLAM2's settings give one size for KITTI's three, which differ by 1.6 %.
 
 
@@ -29,6 +30,7 @@ class Rig:
     T_right_left: Float[np.ndarray, "4 4"] | None = None
     T_body_left: Float[np.ndarray, "4 4"] | None = None  # Relates cameras that have a file each.
     depth_scale: float | None = None
+    cropped: bool = False  # A region of a sensor may have its principal point anywhere.
     notes: tuple[str, ...] = ()
 
     @property
@@ -52,10 +54,12 @@ class Rig:
             T_right_left = make_pose(R, t * baseline / self.baseline)
         return dataclasses.replace(self, right=self.right or self.left, T_right_left=T_right_left)
 
-    def fitted(self, width: int, height: int) -> Self:
+    def fitted(self, width: int, height: int, pixel_aspect: float = 1.0) -> Self:
         """The calibration for images of this size, with a note on whatever had to be assumed."""
-        left, notes = _fit_camera(self.left, width, height, self.origin)
-        right = self.right and _fit_camera(self.right, width, height, self.origin)[0]
+        if self.cropped and (self.left.width, self.left.height) == (width, height):
+            return self
+        left, notes = _fit_camera(self.left, width, height, pixel_aspect, self.origin)
+        right = self.right and _fit_camera(self.right, width, height, pixel_aspect, self.origin)[0]
         return dataclasses.replace(self, left=left, right=right, notes=self.notes + notes)
 
 
@@ -102,6 +106,23 @@ def make_camera(
     return dataclasses.replace(camera, model="radtan", distortion=coefficients[:count])
 
 
+def common_rig(origin: str, cameras: Sequence[Camera]) -> Rig:
+    """One camera from those that a reconstruction fitted to each image. Two may be a stereo pair."""
+    if len(distinct := set(cameras)) == 1:
+        return Rig(origin=origin, left=cameras[0])
+    if len(distinct) > 2 and len({(c.width, c.height, c.model, len(c.distortion)) for c in distinct}) == 1:
+        values = np.array([(*camera.intrinsics, *camera.distortion) for camera in cameras])
+        fx, fy, cx, cy, *lens = np.median(values, axis=0).tolist()
+        if (spread := np.quantile(np.abs(values[:, 0] / fx - 1), 0.8)) <= _FOCAL_SPREAD:
+            left = dataclasses.replace(cameras[0], fx=fx, fy=fy, cx=cx, cy=cy, distortion=tuple(lens))
+            note = f"{origin} has {len(distinct)} cameras, most within {spread:.1%}: their median is used."
+            return Rig(origin=origin, left=left, notes=(note,))
+    raise UserError(
+        f"{origin}: holds {len(distinct)} different cameras, and a recording has one. Keep one of them, or "
+        "run COLMAP with --ImageReader.single_camera 1."
+    )
+
+
 def matrix_intrinsics(origin: str, K: Float[np.ndarray, "3 3"]) -> tuple[float, float, float, float]:
     """(fx, fy, cx, cy) of a camera matrix, which MATLAB writes transposed."""
     if not K[:2, 2].any():
@@ -121,10 +142,12 @@ def projection_offset(origin: str, P: Float[np.ndarray, "3 4"]) -> Float[np.ndar
 
 def rigid(origin: str, name: str, T: Float[np.ndarray, "rows 4"]) -> Float[np.ndarray, "4 4"]:
     """A transform from a file, checked."""
-    return rigid_poses(T[None, :3], lambda _: f"{origin} ({name})")[0]
+    return rigid_poses(T[None], lambda _: f"{origin} ({name})")[0]
 
 
-def _fit_camera(camera: Camera, width: int, height: int, origin: str) -> tuple[Camera, tuple[str, ...]]:
+def _fit_camera(
+    camera: Camera, width: int, height: int, pixel_aspect: float, origin: str
+) -> tuple[Camera, tuple[str, ...]]:
     notes = []
     sx, sy = width / (camera.width or width), height / (camera.height or height)
     sizes = f"{origin} is for {camera.width}x{camera.height} images, but these are {width}x{height}"
@@ -132,7 +155,7 @@ def _fit_camera(camera: Camera, width: int, height: int, origin: str) -> tuple[C
         if (sx, sy) != (1, 1):
             notes.append(f"{sizes}: it is used as it is.")
         camera = dataclasses.replace(camera, width=width, height=height)
-    elif abs(sx / sy - 1) <= 1 / min(width, height):
+    elif min(abs(sx / sy - 1), abs(pixel_aspect * sx / sy - 1)) <= 1 / min(width, height):  # Or as shown.
         notes.append(f"{sizes}: it is scaled to fit, which is right unless they were cropped.")
         camera = camera.resized(width=width, height=height)
     else:

@@ -5,16 +5,25 @@ from pathlib import Path
 import numpy as np
 
 from jvo.recordings.calibration.reading import read_rig
-from jvo.recordings.folders import Folder
-from jvo.recordings.images import ImageFiles
+from jvo.recordings.folders.ground_truth import NotedTruth, truth_or_note
+from jvo.recordings.folders.listing import Folder
+from jvo.recordings.folders.sidecars import read_listing
+from jvo.recordings.media.images import ImageFiles
 from jvo.recordings.pairing import match_right
-from jvo.recordings.sidecars import read_listing
 from jvo.recordings.source import Choices, Source
-from jvo.trajectory import Trajectory, read_trajectory
+from jvo.trajectory import read_trajectory
+
+_POSE_FOLDERS = ("state_groundtruth_estimate0", "mocap0")
 
 
 def recognises(folder: Folder) -> bool:
     return any((folder.path / inner / "cam0" / "data").is_dir() for inner in ("mav0", ""))
+
+
+def body_poses_file(folder: Path) -> Path | None:
+    """EuRoC's estimate of the IMU's state, or TUM-VI's motion capture, which is of the IMU too."""
+    files = (folder / inner / name / "data.csv" for inner in ("mav0", "") for name in _POSE_FOLDERS)
+    return next(filter(Path.is_file, files), None)
 
 
 def read(folder: Folder, choices: Choices) -> Source:
@@ -30,14 +39,16 @@ def read(folder: Folder, choices: Choices) -> Source:
         stamps, names = stamps[kept], [names[index] for index in kept]
         rights = ImageFiles(cameras[1] / "data", [right_names[index] for index in closest[kept]])
     sensors = [camera / "sensor.yaml" for camera in cameras]
-    truth, truth_notes = _read_truth(root, sensors[0])
+    chain = None if any(map(Path.exists, sensors)) else _find_chain(root)
+    calibration = [chain] if chain else sensors
+    truth, truth_notes = truth_or_note(lambda: _read_truth(root, calibration[0]))
     return Source(
         path=folder.path,
-        layout="EuRoC ASL",
+        layout="TUM-VI" if chain and chain.parent.name == "dso" else "EuRoC ASL",
         stamps=stamps,
         images=ImageFiles(cameras[0] / "data", names),
         rights=rights,
-        read_rig=lambda: read_rig(sensors) if any(map(Path.exists, sensors)) else None,
+        read_rig=lambda: read_rig(calibration) if any(map(Path.exists, calibration)) else None,
         truth=truth,
         notes=notes + truth_notes,
     )
@@ -49,11 +60,19 @@ def _read_camera(camera: Path) -> tuple[np.ndarray, list[str]]:
     )
 
 
-def _read_truth(root: Path, sensor: Path) -> tuple[Trajectory | None, tuple[str, ...]]:
-    poses = root / "state_groundtruth_estimate0" / "data.csv"
-    if not poses.is_file():
+def _find_chain(root: Path) -> Path | None:
+    """TUM-VI keeps Kalibr's file in `dso/`, beside `mav0`."""
+    top = root.absolute().parent if root.absolute().name == "mav0" else root
+    return next(
+        (chain for place in (top / "dso", top, root) for chain in sorted(place.glob("*camchain*.yaml"))), None
+    )
+
+
+def _read_truth(root: Path, calibration: Path) -> NotedTruth:
+    if (poses := body_poses_file(root)) is None:
         return None, ()
-    T_body_camera = read_rig([sensor]).T_body_left if sensor.is_file() else None
+    T_body_camera = read_rig([calibration]).T_body_left if calibration.is_file() else None
     if T_body_camera is None:
-        return None, (f"{poses} is left out: it holds the body's poses, and {sensor} gives no T_BS.",)
+        cause = f"it holds the body's poses, and {calibration} gives no T_BS or T_cam_imu"
+        return None, (f"{poses} is left out: {cause}.",)
     return read_trajectory(poses).of_frame(T_body_camera), ()

@@ -1,14 +1,17 @@
 """KITTI odometry: `sequences/NN/` with `image_0` to `image_3`, and `poses/NN.txt` two folders up."""
 
+import contextlib
 from pathlib import Path
 
 import numpy as np
 
 from jvo.errors import UserError
 from jvo.recordings.calibration.reading import read_rig
-from jvo.recordings.folders import Folder, list_frames, list_partners
-from jvo.recordings.images import IMAGE_SUFFIXES, ImageFiles
-from jvo.recordings.sidecars import read_frame_times, read_frame_truth, rig_in
+from jvo.recordings.folders.ground_truth import read_frame_truth
+from jvo.recordings.folders.listing import Folder, list_frames
+from jvo.recordings.folders.partners import list_partners
+from jvo.recordings.folders.sidecars import read_frame_times, rig_in
+from jvo.recordings.media.images import IMAGE_SUFFIXES, ImageFiles
 from jvo.recordings.source import Choices, Source
 from jvo.trajectory import Trajectory
 
@@ -27,7 +30,7 @@ def read(folder: Folder, choices: Choices) -> Source:
     stamps = read_frame_times(times, left, names) if times else np.arange(float(len(names)))
     right = folder.find("image_3" if colour else "image_1")
     truth, notes = read_frame_truth(_find_poses(folder), stamps, names, timed=times is not None)
-    if truth is not None and colour:
+    if truth is not None and truth.has_rotations and colour:
         truth, notes = _of_colour_camera(truth, folder, notes)
     return Source(
         path=folder.path,
@@ -55,7 +58,9 @@ def _of_colour_camera(
 ) -> tuple[Trajectory, tuple[str, ...]]:
     """The published poses are camera 0's, which sits 6 cm from camera 2."""
     calibration = folder.find("calib.txt")
-    T_grey_colour = read_rig([calibration], colour=True).T_body_left if calibration else None
+    T_grey_colour = None
+    with contextlib.suppress(UserError):  # --calib may stand in for a broken one.
+        T_grey_colour = read_rig([calibration], colour=True).T_body_left if calibration else None
     if T_grey_colour is None:
         return truth, (*notes, "the truth is camera 0's: there is no P2 in calib.txt to move it to camera 2.")
     return truth.of_frame(T_grey_colour), notes

@@ -18,8 +18,9 @@ from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import T_OPTICAL_NED
 from jvo.recordings.calibration.rig import Rig
-from jvo.recordings.folders import Folder
-from jvo.recordings.images import IMAGE_SUFFIXES, ImageFiles, decode_image
+from jvo.recordings.folders.ground_truth import truth_or_note
+from jvo.recordings.folders.listing import Folder
+from jvo.recordings.media.images import IMAGE_SUFFIXES, ImageFiles, decode_image
 from jvo.recordings.source import Choices, Source, Stream
 from jvo.trajectory import Trajectory
 from jvo.trajectory.poses import MAX_MAGNITUDE, poses_from_quaternions
@@ -40,14 +41,11 @@ def recognises(folder: Folder) -> bool:
 def read(folder: Folder, choices: Choices) -> Source:
     path = folder.path.absolute()
     records = next(file for name in RECORDS if (file := path.parent.parent / name).is_file())
-    names, positions, quat_wxyz = _read_flight(records, path.name)
-    step = 1 if len(positions) == len(names) else _ROWS_FOR_A_FRAME  # The original decimates in place.
-    positions, quat_xyzw = positions[::step], np.roll(quat_wxyz[::step], -1, axis=1)
-    place = f"{records} ({path.name})"
-    if not (names and len(positions) == len(quat_xyzw) == len(names)):
-        raise UserError(f"{place}: its poses do not fit its {len(names)} frames. Download the file again.")
-    T_ned = poses_from_quaternions(positions, quat_xyzw, lambda i: f"{place}, frame {i}", read_as="w x y z")
-    stamps, images = np.arange(len(names)) / _RATE_HZ, _find_frames(folder, names)
+    (names,) = _read_flight(records, path.name, (f"camera_data/{VIEW}", "SO"))
+    if not len(names):
+        raise UserError(f"{records}: lists no frames for {path.name}. Download the file again.")
+    stamps, images = np.arange(len(names)) / _RATE_HZ, _find_frames(folder, names.tolist())
+    truth, notes = truth_or_note(lambda: (_read_truth(records, path.name, stamps), ()))
 
     def read_rig() -> Rig:
         height, width = np.shape(images.read(0))[:2]  # type: ignore[arg-type]
@@ -59,7 +57,8 @@ def read(folder: Folder, choices: Choices) -> Source:
         stamps=stamps,
         images=images,
         read_rig=read_rig,
-        truth=Trajectory(T_OPTICAL_NED @ T_ned @ T_OPTICAL_NED.T, stamps),
+        truth=truth,
+        notes=notes,
     )
 
 
@@ -67,8 +66,21 @@ def has_frames(flight: Path) -> bool:
     return any(name.lower().endswith((*IMAGE_SUFFIXES, "frames.zip")) for name in Folder(flight).names)
 
 
-def _read_flight(records: Path, flight: str) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The frames' file names, the positions and the attitudes."""
+def _read_truth(records: Path, flight: str, stamps: np.ndarray) -> Trajectory:
+    positions, quat_wxyz = _read_flight(
+        records, flight, ("groundtruth/position", "iuf", 3), ("groundtruth/attitude", "iuf", 4)
+    )
+    step = 1 if len(positions) == len(stamps) else _ROWS_FOR_A_FRAME  # The original decimates in place.
+    positions, quat_xyzw = positions[::step], np.roll(quat_wxyz[::step], -1, axis=1)
+    place = f"{records} ({flight})"
+    if not len(positions) == len(quat_xyzw) == len(stamps):
+        raise UserError(f"{place}: its poses do not fit its {len(stamps)} frames. Download the file again.")
+    T_ned = poses_from_quaternions(positions, quat_xyzw, lambda i: f"{place}, frame {i}", read_as="w x y z")
+    return Trajectory(T_OPTICAL_NED @ T_ned @ T_OPTICAL_NED.T, stamps)
+
+
+def _read_flight(records: Path, flight: str, *columns: tuple[Any, ...]) -> list[np.ndarray]:
+    """Each column is asked for by its name, NumPy's kinds and a row's shape. Paths come as file names."""
     import h5py
 
     def column(group: Any, name: str, kinds: str, *shape: int) -> np.ndarray:
@@ -80,7 +92,7 @@ def _read_flight(records: Path, flight: str) -> tuple[list[str], np.ndarray, np.
         values = stored[()]
         if shape and not (np.abs(values := values.astype(np.float64)) <= MAX_MAGNITUDE).all():
             raise ValueError(f"{name} holds a value that is not finite, or is over {MAX_MAGNITUDE:g}")
-        return values
+        return values if shape else np.array([PurePosixPath(path.decode()).name for path in values], object)
 
     try:
         zipped = records.suffix == ".zip"
@@ -88,12 +100,7 @@ def _read_flight(records: Path, flight: str) -> tuple[list[str], np.ndarray, np.
         with h5py.File(content, "r", **({} if zipped else {"locking": False})) as file:
             if flight not in file:
                 raise UserError(f"{records}: has no {flight}. Check that it came with these frames.")
-            group = file[flight]
-            return (
-                [PurePosixPath(path.decode()).name for path in column(group, f"camera_data/{VIEW}", "SO")],
-                column(group, "groundtruth/position", "iuf", 3),
-                column(group, "groundtruth/attitude", "iuf", 4),
-            )
+            return [column(file[flight], *wanted) for wanted in columns]
     except (*_ZIP_ERRORS, KeyError, ValueError, TypeError, AttributeError) as error:
         raise UserError(
             f"{records}: is not Mid-Air's sensor records ({error}). Download it again."

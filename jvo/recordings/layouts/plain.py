@@ -1,48 +1,82 @@
 """A folder of images, or a folder with `images/` and perhaps `depth/` and `right/`."""
 
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from jvo.recordings.folders import Folder, list_frames, list_partners
-from jvo.recordings.images import DEPTH_SUFFIXES, IMAGE_SUFFIXES, ImageFiles
+from jvo.recordings.folders.ground_truth import NotedTruth, read_frame_truth, read_pose_files
+from jvo.recordings.folders.listing import Folder, list_frames, times_in_names
+from jvo.recordings.folders.partners import match_partners
+from jvo.recordings.folders.sidecars import read_actions, read_depth_scale, read_frame_times, rig_in
 from jvo.recordings.kinds import VIDEO_SUFFIXES
-from jvo.recordings.sidecars import read_actions, read_depth_scale, read_frame_times, read_frame_truth, rig_in
+from jvo.recordings.media.images import DEPTH_SUFFIXES, IMAGE_SUFFIXES, ImageFiles
+from jvo.recordings.pairing import match_depth, match_right
 from jvo.recordings.source import Choices, Source
 
 IMAGE_FOLDERS = ("images", "left", "rgb", "color")
+_MILLIMETRES = 1000.0
 
 
 def recognises(folder: Folder) -> bool:
     pictures = sum(name.lower().endswith(IMAGE_SUFFIXES) for name in folder.names)
     # Beside a video, a picture or two are a mask or a thumbnail.
     fewest = 3 if any(name.lower().endswith(VIDEO_SUFFIXES) for name in folder.names) else 1
-    return _image_folder(folder) is not None or pictures >= fewest
+    return _subfolder(folder, *IMAGE_FOLDERS) is not None or pictures >= fewest
 
 
 def read(folder: Folder, choices: Choices) -> Source:
-    left = _image_folder(folder) or folder.path
-    names = list_frames(left, IMAGE_SUFFIXES)
+    left = _subfolder(folder, *IMAGE_FOLDERS) or folder.path
+    source = read_frames(folder, left, list_frames(left, IMAGE_SUFFIXES), choices)
+    if source.depths and not source.stated_depth_scale and folder.find("k.txt"):
+        note = "beside a K.txt, integer depth is taken as millimetres unless a scale is given."
+        return dataclasses.replace(source, depth_scale=_MILLIMETRES, notes=(*source.notes, note))
+    return source
+
+
+def read_frames(
+    folder: Folder,
+    left: Path,
+    names: Sequence[str],
+    choices: Choices,
+    *,
+    depths: ImageFiles | None = None,
+    upright: bool = True,
+) -> Source:
+    """The images `names` in `left`, with whatever `folder` holds for them."""
     times, actions = folder.find("times.txt"), folder.find("actions.txt")
-    stamps = read_frame_times(times, left, names) if times else np.arange(float(len(names)))
-    poses = folder.find("groundtruth.txt", "groundtruth.csv")
-    truth, notes = read_frame_truth(poses, stamps, names, timed=times is not None)
+    seconds = read_frame_times(times, left, names) if times else times_in_names(names)
+    stamps = np.arange(float(len(names))) if seconds is None else seconds
+    truth, notes = _read_truth(folder, stamps, names, timed=seconds is not None)
+    if depths is None:
+        depths, depth_notes = match_partners(folder.find("depth"), DEPTH_SUFFIXES, left, names, match_depth)
+        notes = depth_notes + notes
+    rights, right_notes = match_partners(folder.find("right"), IMAGE_SUFFIXES, left, names, match_right)
+    kept = [index for index in range(len(names)) if rights is None or rights.names[index]]
     return Source(
         path=folder.path,
         layout="folder of images",
-        stamps=stamps,
-        timed=times is not None,
-        images=ImageFiles(left, names),
-        depths=list_partners(folder.find("depth"), DEPTH_SUFFIXES, left, names),
-        rights=list_partners(folder.find("right"), IMAGE_SUFFIXES, left, names),
+        stamps=stamps[kept],
+        timed=seconds is not None,
+        images=ImageFiles(left, names, upright).take(kept),
+        depths=depths and depths.take(kept),
+        rights=rights and rights.take(kept),
         read_rig=rig_in(folder, colour=choices.colour),
         colour_pair=choices.colour,
-        depth_scale=read_depth_scale(folder),
+        stated_depth_scale=read_depth_scale(folder),
         truth=truth,
-        actions=read_actions(actions, len(names)) if actions else None,
-        notes=notes,
+        actions=read_actions(actions, len(names)) if actions and len(kept) == len(names) else None,
+        notes=right_notes + notes,
     )
 
 
-def _image_folder(folder: Folder) -> Path | None:
-    return next((path for name in IMAGE_FOLDERS if (path := folder.find(name)) and path.is_dir()), None)
+def _read_truth(folder: Folder, stamps: np.ndarray, names: Sequence[str], *, timed: bool) -> NotedTruth:
+    file = folder.find("groundtruth.txt", "groundtruth.csv", "poses.txt")
+    if file is None and (poses := _subfolder(folder, "pose", "poses")):
+        return read_pose_files(poses, ".txt", stamps, names)
+    return read_frame_truth(file, stamps, names, timed=timed)
+
+
+def _subfolder(folder: Folder, *names: str) -> Path | None:
+    return next((path for name in names if (path := folder.find(name)) and path.is_dir()), None)

@@ -16,15 +16,14 @@ from jvo.geometry.camera import Camera
 from jvo.geometry.host import make_pose
 from jvo.recordings.calibration.reading import read_rig
 from jvo.recordings.calibration.rig import Rig
-from jvo.recordings.folders import Folder, check_paired, last_number
-from jvo.recordings.images import ImageFiles
+from jvo.recordings.folders.ground_truth import read_pose_files
+from jvo.recordings.folders.listing import Folder, last_number
+from jvo.recordings.folders.partners import check_paired
+from jvo.recordings.media.images import ImageFiles
 from jvo.recordings.source import Choices, Source
-from jvo.trajectory import Trajectory
-from jvo.trajectory.poses import rigid_poses
-from jvo.trajectory.table import read_table
 
 DEPTH_CAMERA = Camera(fx=585.0, fy=585.0, cx=320.0, cy=240.0, width=640, height=480)  # As published.
-# Fitted so that depth edges fall on colour edges, with no poses: experiments/kinect_calibration.py.
+# Fitted so that depth edges fall on colour edges, with no poses: experiments/readers/kinect_calibration.py.
 COLOUR_CAMERA = Camera(fx=528.0, fy=528.0, cx=320.0, cy=239.0, width=640, height=480)
 COLOUR_OFFSET = 0.022  # Metres to the right of the depth camera.
 _UNITS_PER_METRE = 1000.0
@@ -77,7 +76,9 @@ def read(folder: Folder, choices: Choices) -> Source:
         )
     if depth_names := folder.files((".depth.png",)):
         check_paired(folder.path, names, folder.path, depth_names)
-    rig, truth, depth_files = _other_camera(folder.path), _read_truth(folder), ImageFiles
+    stamps = np.array(numbers, float)
+    truth, notes = read_pose_files(folder.path, ".pose.txt", stamps, names)
+    rig, depth_files = _other_camera(folder.path), ImageFiles
     if rig is None:
         note = "depth and the ground truth are moved from the depth camera into the colour camera."
         rig = Rig(origin="the colour camera of 7-Scenes", left=COLOUR_CAMERA, notes=(note,))
@@ -86,13 +87,14 @@ def read(folder: Folder, choices: Choices) -> Source:
     return Source(
         path=folder.path,
         layout="7-Scenes",
-        stamps=np.array(numbers, float),
+        stamps=stamps,
         timed=False,
         images=ImageFiles(folder.path, names),
         depths=depth_files(folder.path, depth_names) if depth_names else None,
         read_rig=lambda: rig,
         depth_scale=_UNITS_PER_METRE,
         truth=truth,
+        notes=notes,
     )
 
 
@@ -101,25 +103,3 @@ def _other_camera(sequence: Path) -> Rig | None:
     files = [place / "camera-intrinsics.txt" for place in (sequence, sequence.resolve().parent)]
     rig = next((read_rig([file]) for file in files if file.is_file()), None)
     return rig if rig and rig.left.fx != DEPTH_CAMERA.fx else None
-
-
-def _read_truth(folder: Folder) -> Trajectory | None:
-    matrices = {name: _read_matrix(folder.path / name) for name in folder.files((".pose.txt",))}
-    names = [
-        name for name, matrix in matrices.items() if matrix is not None and last_number(name) is not None
-    ]
-    if not names:
-        return None
-    T = rigid_poses(np.array([matrices[name] for name in names]), lambda row: str(folder.path / names[row]))
-    return Trajectory(T, np.array([last_number(name) for name in names], float))
-
-
-def _read_matrix(path: Path) -> np.ndarray | None:
-    """None where the reconstruction lost track, and wrote infinities."""
-    table = read_table(path)
-    if any(word in table.body[0].lower() for word in ("inf", "nan")):
-        return None
-    matrix = table.numbers(expected="a row of a 4x4 matrix")
-    if matrix.shape not in ((3, 4), (4, 4)):
-        raise UserError(f"{path}: found {matrix.size} numbers, but expected a 4x4 matrix. Restore the file.")
-    return matrix[:3]

@@ -7,9 +7,11 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.recordings.calibration.rig import Rig, make_camera
-from jvo.recordings.folders import Folder, list_frames, list_partners
-from jvo.recordings.images import DEPTH_SUFFIXES, IMAGE_SUFFIXES, ImageFiles
-from jvo.recordings.sidecars import read_frame_truth, rig_in
+from jvo.recordings.folders.ground_truth import read_frame_truth
+from jvo.recordings.folders.listing import Folder, list_frames
+from jvo.recordings.folders.partners import list_partners
+from jvo.recordings.folders.sidecars import rig_in
+from jvo.recordings.media.images import DEPTH_SUFFIXES, IMAGE_SUFFIXES, ImageFiles
 from jvo.recordings.source import Choices, Source
 
 _BASELINE = 0.25

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from jvo.files import read_text
 from jvo.recordings.calibration.rig import Rig, make_camera
-from jvo.recordings.folders import Folder
-from jvo.recordings.images import ImageFiles
+from jvo.recordings.folders.ground_truth import truth_or_note
+from jvo.recordings.folders.listing import Folder
+from jvo.recordings.folders.sidecars import read_depth_scale, read_listing, rig_in
+from jvo.recordings.media.images import ImageFiles
 from jvo.recordings.pairing import match_depth
-from jvo.recordings.sidecars import read_depth_scale, read_listing, rig_in
 from jvo.recordings.source import Choices, Source
+from jvo.support.files import read_text
 from jvo.trajectory import read_trajectory
-from jvo.trajectory.table import LIMIT_BYTES
+from jvo.trajectory.files.table import LIMIT_BYTES
 
 _UNITS_PER_METRE = 5000.0
 _SIZE = (640, 480)
@@ -45,6 +46,7 @@ def read(folder: Folder, choices: Choices) -> Source:
     icl_truth = folder.files((".gt.freiburg",))
     is_icl = bool(icl_truth or re.search(r"traj\d+n?_frei_png", folder.path.resolve().name))
     poses = folder.path / icl_truth[0] if icl_truth else folder.find("groundtruth.txt")
+    truth, truth_notes = truth_or_note(lambda: (read_trajectory(poses) if poses else None, ()))
     own_rig = rig_in(folder)
     return Source(
         path=folder.path,
@@ -54,10 +56,11 @@ def read(folder: Folder, choices: Choices) -> Source:
         images=images,
         depths=depths,
         read_rig=lambda: own_rig() or (_icl_rig() if is_icl else _published_rig(listing, images)),
-        depth_scale=read_depth_scale(folder) or _UNITS_PER_METRE,
-        truth=read_trajectory(poses) if poses else None,
+        depth_scale=_UNITS_PER_METRE,
+        stated_depth_scale=read_depth_scale(folder),
+        truth=truth,
         truth_y_up=is_icl,
-        notes=notes,
+        notes=notes + truth_notes,
     )
 
 
@@ -86,7 +89,11 @@ def _icl_rig() -> Rig:
 
 def _published_rig(listing: Path, images: ImageFiles) -> Rig | None:
     """The list's comments name the sequence, so a renamed folder is still known."""
-    clues = read_text(listing, limit_bytes=LIMIT_BYTES)[:1000] + " " + listing.resolve().parent.name
+    clues = (
+        read_text(listing, limit_bytes=LIMIT_BYTES, errors="replace")[:1000]
+        + " "
+        + listing.resolve().parent.name
+    )
     if found := re.search(r"(?:freiburg|(?<![a-z])fr)([123])(?!\d)", clues, re.IGNORECASE):
         origin = f"the published calibration of TUM's freiburg{found[1]}"
         return Rig(origin=origin, left=make_camera(origin, *_FREIBURG[found[1]], size=_SIZE))

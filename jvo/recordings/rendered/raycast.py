@@ -32,7 +32,7 @@ def render(
         return (jnp.minimum(depth, found[0]), jnp.where(depth < found[0], index, found[1])), None
 
     nothing = jnp.full_like(x, jnp.inf), jnp.zeros_like(x, jnp.int32)
-    (depth, box), _ = jax.lax.scan(nearer, nothing, jnp.arange(len(room.yaws)))
+    (depth, box), _ = jax.lax.scan(nearer, nothing, jnp.arange(len(room.yaws), dtype=jnp.int32))
     colour = _shade(room, box, depth, *_in_box(room, box, origin, (x, y, z)), _pixel_size(rays))
     seen = has_ray & (depth > 0)
     return jnp.where(seen[..., None], colour, 0.0), jnp.where(seen, depth, 0.0)

@@ -12,7 +12,7 @@ import numpy as np
 from annotated_types import Interval
 from jaxtyping import Bool, Float, Int
 
-from jvo.config import Positive
+from jvo.config.schema import Positive
 from jvo.geometry.host import make_pose
 from jvo.recordings.rendered.room import FLOOR_Y, Room, clearance
 

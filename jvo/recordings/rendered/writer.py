@@ -10,13 +10,13 @@ from jax import Array
 from jaxtyping import Float
 
 from jvo.errors import UserError, suggest
-from jvo.files import make_output_folder, write_atomically
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import make_pose
-from jvo.plain_yaml import format_yaml
-from jvo.recordings.photos import write_image
+from jvo.recordings.media.photos import write_image
 from jvo.recordings.rendered.raycast import render
 from jvo.recordings.rendered.room import Room
+from jvo.support.files import make_output_folder, write_atomically
+from jvo.support.plain_yaml import format_yaml
 from jvo.trajectory import Trajectory, write_trajectory
 
 _MODES = ("mono", "stereo", "rgbd")

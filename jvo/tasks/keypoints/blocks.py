@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jvo.nn.layers import Features, batch_norm
+from jvo.nn.layers import BatchNorm, Features
 from jvo.nn.resnet import ResNet
 from jvo.nn.vgg import VGG19, SmallNet
 from jvo.tasks.keypoints.config import ModelConfig
@@ -39,7 +39,7 @@ class Network(nn.Module):
     @nn.nowrap
     def conv_norm(self, x: Features, width: int, training: bool, name: str) -> Features:
         x = self.conv(x, width, 3, name, use_bias=False)
-        return nn.relu(batch_norm(training, name=f"{name}_norm")(x))
+        return nn.relu(BatchNorm(training, name=f"{name}_norm")(x))
 
     @nn.nowrap
     def contexts(self, x: Features, count: int, width: int, training: bool, name: str) -> Features:

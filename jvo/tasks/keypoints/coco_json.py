@@ -13,9 +13,9 @@ from annotated_types import Interval, Len
 from typing_extensions import TypedDict  # Pydantic takes the standard one only from Python 3.12.
 
 from jvo.errors import UserError
-from jvo.files import read_text
 from jvo.geometry import boxes
-from jvo.plain_json import parse_json
+from jvo.support.files import read_text
+from jvo.support.plain_json import parse_json
 from jvo.tasks.keypoints.labels import (
     ABSENT,
     MAX_COORDINATE,

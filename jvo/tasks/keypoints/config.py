@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval, MultipleOf
 
-from jvo.config import Index, NonNegative, Positive, Share
+from jvo.config.schema import Index, NonNegative, Positive, Share
+from jvo.data.tfds.reading import TfdsConfig
 from jvo.errors import UserError
 
 # A multiple of every output's stride, so that a mirrored map has its cells in the same places.
@@ -97,6 +98,7 @@ class PredictConfig:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class KeypointsConfig:
     root: Path | tuple[Path, ...] | None = None
+    tfds: TfdsConfig | None = None  # It stands in for `root`.
     val: Path | None = None
     val_share: Annotated[float, Interval(gt=0, lt=1)] = 0.05
     images: Path | None = None

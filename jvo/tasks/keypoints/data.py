@@ -1,4 +1,4 @@
-"""From labelled images to batches. Only points leave the host: the device draws the maps."""
+"""From labelled images to batches. The device changes their colours, and draws the maps from their points."""
 
 import dataclasses
 import functools
@@ -9,9 +9,11 @@ import numpy as np
 from jvo.data.cache import BoundedCache
 from jvo.data.cursor import Cursor
 from jvo.data.pipeline import batches
+from jvo.data.tfds.images import record_of
+from jvo.data.tfds.records import reading_ahead
 from jvo.geometry import boxes
 from jvo.report.page import Picture
-from jvo.tasks.keypoints.augment import jitter_box, random_view, recolour
+from jvo.tasks.keypoints.augment import jitter_box, random_view
 from jvo.tasks.keypoints.config import KeypointsConfig
 from jvo.tasks.keypoints.labels import Instance, Labels, Photo
 from jvo.tasks.keypoints.skeleton import Skeleton
@@ -45,7 +47,7 @@ class KeypointData:
         return {name: len(examples) for name, examples in self.examples.items()}
 
     def read(self, photo: Photo) -> Picture:
-        return self._cache.get(photo, photo.read)
+        return self._cache.get(photo.path, photo.read)
 
     def dataset(self, split: str, cursor: Cursor) -> Iterable[Batch]:
         examples = self.examples[split]
@@ -55,13 +57,15 @@ class KeypointData:
             image = self.read(instance.photo)
             view = choose_view(self._config, image, instance, rng if cursor.shuffle else None)
             example = make_example(self.skeleton, image, instance, view)
-            if cursor.shuffle:
-                example["image"] = recolour(rng, example["image"], self._config.augment)
             if self._config.model.network == "detector" and self._given_boxes:
                 example["boxes"] = self._boxes_in_view(instance, view)
             return example
 
-        return batches(load, len(examples), cursor)
+        return batches(
+            reading_ahead(load, lambda index, _: [record_of(examples[index].photo.draw)]),
+            len(examples),
+            cursor,
+        )
 
     @functools.cached_property
     def _given_boxes(self) -> dict[tuple[Photo, int], list[np.ndarray]]:

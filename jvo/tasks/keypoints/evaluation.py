@@ -1,6 +1,6 @@
 """Scores a split as `jvo predict` would treat its images, beside trivial baselines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from jvo.tasks.keypoints.labels import Instance, Photo, search_list
 from jvo.tasks.keypoints.pictures import case_sheets
 from jvo.tasks.keypoints.pipeline import Net, in_groups, make_pipeline, refine
 from jvo.tasks.keypoints.predict import result_files
+from jvo.tasks.keypoints.trained import BATCH_SIZE
 from jvo.tasks.keypoints.views import make_view, window_of
 from jvo.training.predictor import Predictor
 from jvo.training.task import Results
@@ -29,10 +30,9 @@ def evaluate(data: KeypointData, predictor: Predictor, split: str) -> Results:
     kind = pipeline.main.config.model.network
     if kind == "refiner":
         rough = _roughen(pipeline.main, data, truths)
-        groups = (refine(pipeline.main, x, pipeline.options.threshold) for x in in_groups(rough, data.read))
-        predictions, trivial = [x.instance for group in groups for x in group], {"unrefined": rough}
+        predictions, trivial = _predict(data, predictor, rough), {"unrefined": rough}
     else:
-        predictions = list(pipeline(search_list(labels) if pipeline.detector else truths, data.read))
+        predictions = _predict(data, predictor, search_list(labels) if pipeline.detector else truths)
         trivial = _mean_shapes(data, truths) if kind != "detector" else {}
     partners = metrics.pair_up(truths, predictions)
     scores = {"mean_iou": float(metrics.overlaps(truths, partners).mean())} if pipeline.detector else {}
@@ -70,6 +70,22 @@ def evaluate(data: KeypointData, predictor: Predictor, split: str) -> Results:
         }
 
     return Results(scores, baselines, pictures, files)
+
+
+def _predict(data: KeypointData, predictor: Predictor, queries: Sequence[Instance]) -> list[Instance]:
+    """The devices take turns at a batch of queries each."""
+
+    def work(own: Predictor, groups: Sequence[Sequence[Instance]]) -> Iterator[list[Instance]]:
+        local = make_pipeline(own)
+        for group in groups:
+            if local.main.config.model.network == "refiner":
+                (subjects,) = in_groups(group, data.read)
+                yield [x.instance for x in refine(local.main, subjects, local.options.threshold)]
+            else:
+                yield list(local(group, data.read))
+
+    groups = [queries[first : first + BATCH_SIZE] for first in range(0, len(queries), BATCH_SIZE)]
+    return [instance for found in predictor.spread(work, groups) for instance in found]
 
 
 def _frame(data: KeypointData, photo: Photo) -> np.ndarray:

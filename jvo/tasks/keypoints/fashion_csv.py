@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from jvo.errors import UserError, suggest
-from jvo.files import read_text
 from jvo.report.spreadsheet import guard_formula, unguard_formula
+from jvo.support.files import read_text
 from jvo.tasks.keypoints.labels import ABSENT, Instance, Labels, Photo, image_finder, unlabelled
 from jvo.tasks.keypoints.skeleton import Skeleton, fashionai, make_skeleton, plain_name
 from jvo.training.console import note

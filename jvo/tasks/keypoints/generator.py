@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from jvo.config import build, to_plain
-from jvo.files import make_output_folder, write_atomically
-from jvo.recordings.photos import write_image
+from jvo.config.schema import build, to_plain
+from jvo.recordings.media.photos import write_image
+from jvo.support.files import make_output_folder, write_atomically
 from jvo.tasks.keypoints.coco_json import format_coco
 from jvo.tasks.keypoints.config import GarmentsConfig
 from jvo.tasks.keypoints.fashion_csv import format_csv

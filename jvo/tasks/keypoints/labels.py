@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from jvo.errors import UserError
 from jvo.geometry import boxes
-from jvo.recordings.photos import read_photo
+from jvo.recordings.media.photos import read_photo
 from jvo.report.page import Picture
 from jvo.tasks.keypoints.skeleton import Skeleton
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from jvo.errors import UserError
 from jvo.tasks.keypoints import losses, targets
+from jvo.tasks.keypoints.colours import recolour
 from jvo.tasks.keypoints.config import KeypointsConfig, ModelConfig
 from jvo.tasks.keypoints.detector import Detector, propose
 from jvo.tasks.keypoints.model import MaskNet, Pyramid, Stages
@@ -45,6 +46,8 @@ def loss(
     if state["skeleton"].shape != to_bytes(skeleton).shape:
         raise UserError("these labels have another skeleton than the run. Give labels of the same kind.")
     points, kind = batch["points"], config.model.network
+    if context.training:
+        batch = {**batch, "image": recolour(context.keys, batch["image"], context.step, config.augment)}
     if kind == "refiner":
         noise = jax.vmap(lambda key: jax.random.uniform(key, points.shape[1:], minval=-1))(context.keys)
         batch = {**batch, "points": points + config.model.patch_jitter * noise}

@@ -1,14 +1,18 @@
-"""`jvo predict` for keypoints: images or a list of them in, points, overlays and a report out."""
+"""`jvo predict` for keypoints: images, a list or a recording in, points, overlays and a report out."""
 
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from jvo.errors import UserError
-from jvo.files import make_output_folder, write_atomically
-from jvo.recordings.photos import find_photos, write_image
+from jvo.recordings import Recording
+from jvo.recordings.kinds import is_recording_file
+from jvo.recordings.media.photos import find_photos, write_image
+from jvo.recordings.media.pixels import to_bytes
 from jvo.report import page
 from jvo.report.overlays import Canvas, contact_sheet
+from jvo.support.files import make_output_folder, write_atomically
 from jvo.tasks.keypoints.coco_json import format_results
 from jvo.tasks.keypoints.config import PredictConfig
 from jvo.tasks.keypoints.fashion_csv import format_csv
@@ -26,7 +30,9 @@ _IN_REPORT = 24
 
 
 def predict_files(predictor: Predictor, request: Request) -> list[Path]:
-    request.refuse_unused("Give a keypoint model images.")
+    listed = any(map(_is_listing, request.inputs))
+    advice = "A list names its own images." if listed else "Give a keypoint model images or a recording."
+    request.refuse_unused(advice, recordings=not listed)
     pipeline = make_pipeline(predictor)
     if pipeline.main.config.model.network == "refiner":
         raise UserError(
@@ -34,9 +40,7 @@ def predict_files(predictor: Predictor, request: Request) -> list[Path]:
             f"and task.predict.refiner={predictor.config.out}"
         )
     options = pipeline.options
-    skeleton, queries, photos = _queries(
-        request.inputs, pipeline.main.skeleton, options, bool(pipeline.detector)
-    )
+    skeleton, queries, photos = _queries(request, pipeline.main.skeleton, options, bool(pipeline.detector))
     make_output_folder(request.out, _NAMES)
     predictions = list(pipeline(queries))
     files = result_files(skeleton, predictions)
@@ -69,16 +73,11 @@ def result_files(skeleton: Skeleton, predictions: Sequence[Instance]) -> dict[st
     }
 
 
-def _queries(inputs: Sequence[Path], skeleton: Skeleton, options: PredictConfig, detects: bool) -> Labels:
+def _queries(request: Request, skeleton: Skeleton, options: PredictConfig, detects: bool) -> Labels:
     """What is asked: images, each with its category and perhaps a box."""
-    category = options.category
-    listings = [path for path in inputs if path.suffix.lower() in LABEL_SUFFIXES and path.is_file()]
-    if not listings:
-        start = inputs[0] if len(inputs) == 1 and inputs[0].is_dir() else Path()
-        photos = [
-            Photo(file, (file.relative_to(start) if start.parts else file).as_posix(), number)
-            for number, file in enumerate(find_photos(inputs), 1)
-        ]
+    category, inputs = options.category, request.inputs
+    if not (listings := list(filter(_is_listing, inputs))):
+        photos = _photos(request)
         return Labels(
             skeleton, [unlabelled(x, _category(x, skeleton, category), skeleton) for x in photos], photos
         )
@@ -99,6 +98,35 @@ def _queries(inputs: Sequence[Path], skeleton: Skeleton, options: PredictConfig,
         what = f"no {category}" if category else "only crowds"
         raise UserError(f"{listings[0]}: lists {what}, so there is nothing to predict. Give another list.")
     return Labels(skeleton, instances, listed)
+
+
+def _is_listing(path: Path) -> bool:
+    return path.suffix.lower() in LABEL_SUFFIXES and path.is_file()
+
+
+def _photos(request: Request) -> list[Photo]:
+    """Loose images, and then frames. A recording flag makes a recording of every folder."""
+    inputs = list(dict.fromkeys(request.inputs))
+    recordings = [path for path in inputs if request.recording_flags or is_recording_file(path)]
+    start = inputs[0] if len(inputs) == 1 and inputs[0].is_dir() else Path()
+    photos = [
+        Photo(file, (file.relative_to(start) if start.parts else file).as_posix(), number)
+        for number, file in enumerate(find_photos(path for path in inputs if path not in recordings), 1)
+    ]
+    for path in recordings:
+        recording = request.open_recording(path).decoding(depth=False, right=False)
+        for text in recording.notes:
+            note(f"{path}: {text}")
+        for index, number in enumerate(recording.numbers):
+            # Where its file would be, since the folder's name may be the category.
+            place = (path if path.is_dir() else path.parent) / f"{path.name}#{number:06}"
+            read = functools.partial(_colour_frame, recording, index)
+            photos.append(Photo(place, f"{path.as_posix()}#{number}", len(photos) + 1, draw=read))
+    return photos
+
+
+def _colour_frame(recording: Recording, index: int) -> page.Picture:
+    return to_bytes(recording.frame(index).image, 3, 255.0)
 
 
 def _category(photo: Photo, skeleton: Skeleton, given: str | None) -> int:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
 
-from jvo.config import Index, Positive, build
+from jvo.config.schema import Index, Positive, build
+from jvo.config.settings import read_settings
 from jvo.errors import UserError, suggest
-from jvo.settings import read_settings
 
 MAX_LANDMARKS = 2048
 _FORMAT_VERSION = 1

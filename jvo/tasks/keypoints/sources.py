@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jvo.data.holdout import held_out_indices
 from jvo.errors import UserError
+from jvo.tasks.keypoints import tfds
 from jvo.tasks.keypoints.coco_json import read_coco
 from jvo.tasks.keypoints.config import KeypointsConfig
 from jvo.tasks.keypoints.fashion_csv import read_csv
@@ -29,6 +30,8 @@ def read_labels(
 
 
 def load_splits(config: KeypointsConfig) -> dict[str, Labels]:
+    if config.tfds:
+        return tfds.open_splits(config.tfds)
     if not config.root:
         return {split: draw_garments(config.garments, split) for split in ("train", "val")}
     skeleton = read_skeleton(config.skeleton) if config.skeleton else None

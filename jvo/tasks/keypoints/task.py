@@ -4,9 +4,9 @@ import functools
 
 from jaxtyping import Array
 
-from jvo.config import build, to_plain
+from jvo.config.schema import build, to_plain
 from jvo.nn.pretrained import load_backbone
-from jvo.tasks.keypoints import network
+from jvo.tasks.keypoints import network, tfds
 from jvo.tasks.keypoints.config import KeypointsConfig, ModelConfig
 from jvo.tasks.keypoints.data import KeypointData
 from jvo.tasks.keypoints.evaluation import evaluate
@@ -49,6 +49,7 @@ def make_task(config: KeypointsConfig) -> Task:
             *(f"predict.{key}" for key in ("category", "images", "overlays", "mirror")),
         ),
         own_state=("skeleton",),
+        store_tfds=lambda target: tfds.store(target, data.splits),
         serving=functools.partial(serving, config),
         config={"name": "keypoints", **to_plain(config)},
     )

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jvo.config import build
+from jvo.config.schema import build
+from jvo.config.settings import read_settings
 from jvo.errors import JvoError, UserError
-from jvo.settings import read_settings
 from jvo.tasks.keypoints import network
 from jvo.tasks.keypoints.config import KeypointsConfig
 from jvo.tasks.keypoints.skeleton import Skeleton, from_bytes
-from jvo.training import checkpoints, run_folder
+from jvo.training.storage import checkpoints, run_folder
 from jvo.training.task import Batch, ModelState, Outputs, Params
 
 BATCH_SIZE = 8

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from annotated_types import Interval
 
-from jvo.config import Index, Positive, Share
+from jvo.config.schema import Index, Positive, Share
 
 _Windows = Annotated[int, Interval(ge=1, le=1_000_000)]
 _Side = Annotated[int, Interval(ge=64, le=1024)]

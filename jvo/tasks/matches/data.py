@@ -14,16 +14,16 @@ from jvo.data.cursor import Cursor
 from jvo.data.pipeline import batches
 from jvo.geometry import host, rigid
 from jvo.geometry.camera import Camera
+from jvo.geometry.projection import Intrinsics, unproject
 from jvo.recordings.rendered.scene import Scene, pose
 from jvo.tasks.matches.config import MatchesConfig
-from jvo.tracking import learned, matching
-from jvo.tracking.compiled import CPU_OPTIONS
-from jvo.tracking.corners import detect_corners
-from jvo.tracking.numerics import masked_median
-from jvo.tracking.pose import Landmarks, fit_pose
-from jvo.tracking.projection import Intrinsics, lift
-from jvo.tracking.pyramid import Pyramid
-from jvo.tracking.sensors import from_depth_image
+from jvo.tracking.arrays import masked_median
+from jvo.tracking.backend.pose import Landmarks, fit_pose
+from jvo.tracking.frontend import learned, matching
+from jvo.tracking.frontend.corners import detect_corners
+from jvo.tracking.frontend.depths import from_depth_image
+from jvo.tracking.frontend.pyramid import Pyramid
+from jvo.tracking.runtime.compiled import CPU_OPTIONS
 from jvo.training.task import Batch
 
 _SPLITS = ("train", "val")
@@ -48,9 +48,11 @@ class Windows:
         def load(index: int, _: np.random.Generator) -> Batch:
             return self._cache.get((split, index), lambda: make_window(self._config, split, index))
 
-        return batches(load, self.sizes()[split], cursor)
+        # Its work is compiled, so it holds no lock, and is faster on an accelerator than in any worker.
+        return batches(load, self.sizes()[split], cursor._replace(workers=0))
 
 
+@jax.enable_x64(False)  # The tracker works in float32.
 def make_window(config: MatchesConfig, split: str, index: int) -> dict[str, Any]:
     rng = np.random.default_rng([config.scene_seed, _SPLITS.index(split), index])
     camera = Camera.from_fov(_FOV_DEG, width=config.size[0], height=config.size[1])
@@ -112,7 +114,7 @@ def _match(
     typical = masked_median(measured, found, 1.0)
     inverse_depths = jnp.maximum(measured + map_doubt * typical * map_errors, 0)
     variance = 1 / jnp.where(found, weight, 1) ** 2 + (map_doubt * typical) ** 2
-    landmarks = Landmarks(lift(intrinsics, pixels, inverse_depths), variance, found)
+    landmarks = Landmarks(unproject(intrinsics, pixels, inverse_depths), variance, found)
 
     def match_frame(arguments: tuple[Array, Array]) -> dict[str, Any]:
         image, rough = Pyramid.of(arguments[0]), arguments[1]
@@ -127,7 +129,7 @@ def _match(
             "noise": fit.noise,
         }
 
-    later = jax.lax.map(match_frame, (images[1:], T_first_camera @ rigid.from_step(pose_errors)))
+    later = jax.lax.map(match_frame, (images[1:], T_first_camera @ rigid.retract(pose_errors)))
     return later | {
         "intrinsics": intrinsics,
         "corners": jnp.vstack([pixels, inverse_depths]),

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from jvo.geometry.rigid import full_precision, invert, to_step
-from jvo.tracking import bundle, learned
-from jvo.tracking.matching import Matches
-from jvo.tracking.numerics import isotropic, whitening2
-from jvo.tracking.projection import lift
+from jvo.geometry.linalg import isotropic, whitening2
+from jvo.geometry.projection import unproject
+from jvo.geometry.rigid import full_precision, invert, local_coordinates
+from jvo.tracking.backend import bundle
+from jvo.tracking.frontend import learned
+from jvo.tracking.frontend.matching import Matches
 from jvo.training.task import Batch
 
 _FLOOR_PIXELS = 0.03  # A frame that is nearly exact by luck must not rule the logarithm.
@@ -38,14 +39,15 @@ def adjusted_poses(weights: learned.Weights, window: Batch, iterations: int) -> 
         .at[2, 2, 0]
         .set(window["depth_weight"]),
         T_window_anchor=jnp.broadcast_to(jnp.eye(4)[..., None], (4, 4, count)),
-        links=bundle.Links(jnp.zeros(frames, int), identities, jnp.zeros((frames, 6, 6))),
+        factors=bundle.RelativePoseFactors(jnp.zeros(frames, int), identities, jnp.zeros((frames, 6, 6))),
         free=jnp.arange(frames) > 0,
         typical_inverse_depth=window["typical_inverse_depth"],
     )
-    x, y, _, inverse_depths = lift(window["intrinsics"], corners[:2], corners[2])
+    x, y, _, inverse_depths = unproject(window["intrinsics"], corners[:2], corners[2])
     start = bundle.Solution(
         jnp.concatenate([identities[:1], window["T_first_fitted"]]), jnp.stack([x, y, inverse_depths])
     )
+    start = optax.tree.cast(start, float)  # With JAX_ENABLE_X64, the solver's steps are float64.
     return bundle.adjust(problem, start, iterations=iterations).solution.T_window_keyframe[1:]
 
 
@@ -57,7 +59,7 @@ def pose_loss(
 
     A tenth less error then counts alike in sharp and blurred scenes, and no lost frame rules a batch.
     """
-    error = to_step(invert(window["T_first_camera"]) @ adjusted_poses(weights, window, iterations))
+    error = local_coordinates(invert(window["T_first_camera"]) @ adjusted_poses(weights, window, iterations))
     shift, turn = (error[:, :3] ** 2).sum(1), (error[:, 3:] ** 2).sum(1)
     squared_pixels = window["intrinsics"][0] ** 2 * (shift * window["typical_inverse_depth"] ** 2 + turn)
     terms = {"translation_mae": jnp.abs(error[:, :3]).sum(1).mean(), "rotation_mae": jnp.sqrt(turn).mean()}

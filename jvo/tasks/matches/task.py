@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jvo.config import build, to_plain
+from jvo.config.schema import build, to_plain
 from jvo.errors import UserError
 from jvo.tasks.matches.config import MatchesConfig
 from jvo.tasks.matches.data import Windows
 from jvo.tasks.matches.losses import adjusted_poses, clipped_pose_loss, pose_loss
 from jvo.tasks.matches.weights import FORMAT_KEY
-from jvo.tracking import learned
+from jvo.tracking.frontend import learned
 from jvo.training.predictor import Predictor
 from jvo.training.task import Aux, Batch, Context, ModelState, Outputs, Params, Request, Results, Task
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.tracking import learned
+from jvo.tracking.frontend import learned
 
 FORMAT_KEY = "evidence_format"
 # From configs/matches/rendered.yaml, by np.savez(SHIPPED, evidence_format=1, **load_weights(run)).
@@ -20,7 +20,7 @@ def load_weights(run: str | os.PathLike[str] = "shipped") -> dict[str, np.ndarra
         with np.load(SHIPPED, allow_pickle=False) as stored:
             arrays = dict(stored)
         return checked(arrays, {FORMAT_KEY: arrays.pop(FORMAT_KEY)}, SHIPPED)
-    from jvo.training import checkpoints  # Orbax takes seconds to import.
+    from jvo.training.storage import checkpoints  # Orbax takes seconds to import.
 
     return checked(*checkpoints.load_best(Path(run)), Path(run))
 

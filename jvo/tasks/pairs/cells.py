@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jvo.geometry.linalg import solve_positive
 from jvo.geometry.rigid import Pose, full_precision, invert
 from jvo.geometry.warp import pixel_rays, reciprocal, reproject
 from jvo.tasks.pairs.config import MATCHER_CELL
 from jvo.tasks.pairs.motion import Motion
 from jvo.tasks.pairs.transforms import scaled_intrinsics
-from jvo.tracking.numerics import solve_positive
 
 Cells = Float[Array, "*batch rows columns"]
 Flow = Float[Array, "*batch rows columns 2"]  # In pixels, x first.

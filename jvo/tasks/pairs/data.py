@@ -10,7 +10,8 @@ import numpy as np
 from jvo.data.cache import BoundedCache
 from jvo.data.cursor import Cursor
 from jvo.data.pipeline import batches
-from jvo.data.tfds_reading import Prepared, TfdsConfig
+from jvo.data.tfds.reading import Prepared, TfdsConfig
+from jvo.data.tfds.records import Record, reading_ahead
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.labels.units import METRES
@@ -88,16 +89,24 @@ class PairData:
             )
         if name == "train" and not self._preloaded:
             self._preload()
-        pairs = self.splits[name].pairs
-        if not (cursor.shuffle and self._config.balanced):
-            return batches(
-                lambda row, _: self.load(name, row, fine=not cursor.shuffle), len(pairs.scene), cursor
-            )
-        kinds = np.unique(pairs.action > 0, axis=0, return_inverse=True)[1].ravel()
-        groups = [np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1)]
-        return batches(
-            lambda _, rng: self.load(name, rng.choice(groups[rng.integers(len(groups))])), len(kinds), cursor
-        )
+        scenes, pairs, *_ = self.splits[name]
+        groups = []
+        if cursor.shuffle and self._config.balanced:
+            kinds = np.unique(pairs.action > 0, axis=0, return_inverse=True)[1].ravel()
+            groups = [np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1)]
+
+        def row_of(index: int, rng: np.random.Generator) -> int:
+            return rng.choice(groups[rng.integers(len(groups))]) if groups else index
+
+        def load(index: int, rng: np.random.Generator) -> Batch:
+            return self.load(name, row_of(index, rng), fine=not cursor.shuffle)
+
+        def records(index: int, rng: np.random.Generator) -> list[Record]:
+            row = row_of(index, rng)
+            record = scenes[pairs.scene[row]].record
+            return [record(int(frames[row])) for frames in (pairs.source, pairs.target)] if record else []
+
+        return batches(reading_ahead(load, records), len(pairs.scene), cursor)
 
     def load(self, name: str, row: int, *, fine: bool = False) -> Batch:
         """`fine` adds the frames for refinement, which training has no use for."""

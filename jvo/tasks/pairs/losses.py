@@ -1,6 +1,7 @@
 """The errors of an estimate, for each example: as losses and as the reported metrics."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,8 @@ from jvo.tasks.pairs.matcher import Match
 from jvo.tasks.pairs.model import Estimate
 from jvo.tasks.pairs.motion import Motion, Vector
 from jvo.tasks.pairs.pair import Pair
+from jvo.tasks.pairs.sources.index import ACTION_NAMES
+from jvo.training.task import WEIGHT
 
 _Terms = dict[str, Float[Array, " b"]]
 _PENALTIES: dict[str, tuple[Callable[[Array], Array], ...]] = {  # On location, and on orientation.
@@ -32,6 +35,21 @@ def motion_errors(motion: Motion, estimate: Vector, label: Vector) -> _Terms:
         "translation_mae": jnp.abs(estimate - label)[..., :3].sum(-1),
         "rotation_mae": jnp.linalg.norm(motion.rotation_error(estimate, label), axis=-1),
     }
+
+
+def by_action(errors: _Terms, counts: Float[Array, "b 3"]) -> _Terms:
+    """The errors again for each action, as means over the pairs that it alone led to."""
+    terms: _Terms = {}
+    for suffix, rows in single_actions(counts).items():
+        for name, values in errors.items():
+            terms |= {name + suffix: values * rows, name + suffix + WEIGHT: rows.astype(jnp.float32)}
+    return terms
+
+
+def single_actions(counts: Any) -> dict[str, Any]:
+    """By the suffix of an action's metrics, which pairs are one step of it apart."""
+    alone = counts.sum(1) == 1
+    return {f"_{name.lower()}": alone & (counts[:, i] == 1) for i, name in enumerate(ACTION_NAMES)}
 
 
 def pose_loss(

@@ -11,9 +11,8 @@ from jvo.geometry.host import accumulate
 from jvo.labels.units import METRES, UNLABELLED, path_scale
 from jvo.report.page import Picture
 from jvo.report.trajectories import path_picture
-from jvo.tasks.pairs.losses import motion_errors
+from jvo.tasks.pairs.losses import motion_errors, single_actions
 from jvo.tasks.pairs.motion import Motion
-from jvo.tasks.pairs.sources.index import ACTION_NAMES
 from jvo.tasks.pairs.sources.split import Split, chains
 from jvo.training.task import Results
 from jvo.trajectory import Trajectory
@@ -70,11 +69,7 @@ def score(
             )
     errors, poses = jax.device_get(_errors_and_poses(motion, stacked, pairs.T_source_target))
     groups = {"": np.ones(len(estimates), bool)}
-    if per_action:
-        alone = pairs.action.sum(1) == 1
-        groups |= {
-            f"_{name.lower()}": alone & (pairs.action[:, i] == 1) for i, name in enumerate(ACTION_NAMES)
-        }
+    groups |= single_actions(pairs.action) if per_action else {}
     paths, scores = chains(pairs) if split.has_paths else [], {}
     for i, name in enumerate(vectors):
         scores[name] = {

@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jaxlie
 import numpy as np
 from jaxtyping import Array, Float
 
+from jvo.geometry import so3
 from jvo.geometry.rigid import Pose, full_precision, invert, make_pose
 from jvo.tasks.pairs.config import PairsConfig
 
@@ -23,15 +23,16 @@ class FullMotion:
     size = 6
 
     def to_pose(self, vector: Vector) -> Pose:
-        return make_pose(jaxlie.SO3.exp(vector[..., 3:]).as_matrix(), vector[..., :3])
+        return make_pose(so3.exp(vector[..., 3:]), vector[..., :3])
 
     def to_vector(self, T_source_target: Pose) -> Vector:
-        rotation = jaxlie.SO3.from_matrix(T_source_target[..., :3, :3]).log()
+        rotation = so3.log(T_source_target[..., :3, :3])
         return jnp.concatenate([T_source_target[..., :3, 3], rotation], axis=-1)
 
+    @full_precision
     def rotation_error(self, estimate: Vector, label: Vector) -> Float[Array, "*batch 3"]:
         """A vector whose length is the geodesic angle."""
-        return (jaxlie.SO3.exp(-label[..., 3:]) @ jaxlie.SO3.exp(estimate[..., 3:])).log()
+        return so3.log(so3.exp(-label[..., 3:]) @ so3.exp(estimate[..., 3:]))
 
 
 @jax.tree_util.register_dataclass

@@ -1,7 +1,7 @@
 """Point-goal navigation in held-out rooms, by a follower that knows the map and only estimates its pose."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator
 
 import jax
 import numpy as np
@@ -28,9 +28,21 @@ def navigate(config: PairsConfig, predictor: Predictor) -> Results:
     commanded = jax.jit(
         functools.partial(estimator.step, lambda batch: batch["action"] @ config.robot.commanded)
     )
-    learned = _mean_scores(config, goal_estimator(predictor), looks=True)
-    blind = _mean_scores(config, GoalEstimator(estimator.reset, commanded), looks=False)
-    return Results(learned, {"commanded_motion": blind, "true_pose": _mean_scores(config, None, looks=False)})
+
+    def mean_scores(
+        odometry: Callable[[Predictor], GoalEstimator | None], *, looks: bool
+    ) -> dict[str, float]:
+        scores = predictor.spread(
+            lambda own, numbers: _episodes(config, odometry(own), numbers, looks=looks),
+            range(config.navigation_episodes),
+        )
+        return {name: float(np.mean(values)) for name, values in dict_of_lists(scores).items()}
+
+    baselines = {
+        "commanded_motion": mean_scores(lambda _: GoalEstimator(estimator.reset, commanded), looks=False),
+        "true_pose": mean_scores(lambda _: None, looks=False),
+    }
+    return Results(mean_scores(goal_estimator, looks=True), baselines)
 
 
 def episode_scores(episode: Episode, positions: Float[np.ndarray, "n 2"], stopped: bool) -> dict[str, float]:
@@ -47,16 +59,16 @@ def episode_scores(episode: Episode, positions: Float[np.ndarray, "n 2"], stoppe
     }
 
 
-def _mean_scores(config: PairsConfig, odometry: GoalEstimator | None, *, looks: bool) -> Mapping[str, float]:
-    scores = []
-    for number in range(config.navigation_episodes):
+def _episodes(
+    config: PairsConfig, odometry: GoalEstimator | None, numbers: Iterable[int], *, looks: bool
+) -> Iterator[dict[str, float]]:
+    for number in numbers:
         room = make_room(seed := room_seed(config.rooms.seed, "navigation", number))
         episode = make_episode(room, rng := np.random.default_rng([*seed, 1]))
         observe = functools.partial(_observe, config, room, np.random.default_rng([*seed, 2]))
         drive = _run(config, room, episode, odometry, observe if looks else lambda _: {}, rng)
         positions = (drive.T_world_camera @ invert(config.robot.T_base_camera))[:, ::2, 3]
-        scores.append(episode_scores(episode, positions, stopped=len(drive.actions) < MAX_STEPS))
-    return {name: float(np.mean(values)) for name, values in dict_of_lists(scores).items()}
+        yield episode_scores(episode, positions, stopped=len(drive.actions) < MAX_STEPS)
 
 
 def _run(

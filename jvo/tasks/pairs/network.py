@@ -15,9 +15,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from jvo.geometry.rigid import Pose, full_precision, invert
+from jvo.labels.units import UNLABELLED
+from jvo.nn.initialisers import LayerInit, he_by_fan_out, redraw
 from jvo.tasks.pairs.augment import augment, flip, is_reversible, mirrored, swap
-from jvo.tasks.pairs.config import PairsConfig
-from jvo.tasks.pairs.losses import pose_loss, self_supervised_loss
+from jvo.tasks.pairs.config import ModelConfig, PairsConfig
+from jvo.tasks.pairs.losses import by_action, pose_loss, self_supervised_loss
 from jvo.tasks.pairs.model import Estimate, PairModel
 from jvo.tasks.pairs.motion import motion_of
 from jvo.tasks.pairs.pair import Pair, to_pair
@@ -43,7 +45,15 @@ def init(
     }
     pair = to_pair({name: jnp.ones((1, *shape)) for name, shape in shapes.items()}, inputs)
     variables = dict(PairModel(config).init(key, *_model_arguments(config, state, pair), False))
-    return variables.pop("params"), state | variables
+    return redraw(
+        key, variables.pop("params"), functools.partial(_layer_init, config.model)
+    ), state | variables
+
+
+def _layer_init(config: ModelConfig, path: str, shape: tuple[int, ...]) -> LayerInit | None:
+    """The ResNet with BatchNorm is torchvision's, but for a stem that is made anew for more channels."""
+    standard = config.network.startswith("resnet") and not config.groups
+    return LayerInit(he_by_fan_out()) if standard and path.startswith("regressor/encoder/layer") else None
 
 
 def loss(
@@ -64,6 +74,9 @@ def loss(
     arguments = config.loss, motion_of(config), outputs[0]
     labelled = seen._replace(T_source_target=pair.T_source_target)
     losses, terms = pose_loss(*arguments, labelled, context.valid)
+    if config.metrics_per_action and context.training and pair.action is not None:
+        counts = pair.action if pair.unit is None else pair.action * (pair.unit != UNLABELLED)[:, None]
+        terms |= by_action({name: terms[name] for name in ("translation_mae", "rotation_mae")}, counts)
     if config.loss.self_supervised:
         added, own = self_supervised_loss(*arguments, seen)
         losses, terms = losses + added, terms | own

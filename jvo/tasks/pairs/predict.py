@@ -8,9 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jvo.config import build
+from jvo.config.schema import build
 from jvo.errors import JvoError, UserError
-from jvo.files import make_output_folder, write_atomically
 from jvo.geometry.host import accumulate, make_pose, nearest_rotation
 from jvo.labels.refining import check_refinable, fine_size
 from jvo.labels.units import UNSCALED, UNSCALED_NOTE
@@ -18,6 +17,7 @@ from jvo.recordings import Recording
 from jvo.recordings.rendered.robot import ACTIONS
 from jvo.report import page
 from jvo.report.trajectories import trajectory_blocks
+from jvo.support.files import make_output_folder, write_atomically
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.data import fine_example, make_example
 from jvo.tasks.pairs.pair import OPTIONAL_INPUTS
@@ -26,6 +26,7 @@ from jvo.training.console import note, say
 from jvo.training.predictor import Predictor
 from jvo.training.task import Batch, Request
 from jvo.trajectory import Trajectory, write_trajectory
+from jvo.trajectory.files.result_folder import SUMMARY, mark_unscaled
 
 _Pose = Float[np.ndarray, "4 4"]
 _BATCH_SIZE = 8
@@ -41,13 +42,15 @@ def predict_files(config: PairsConfig, predictor: Predictor, request: Request) -
             note(f"{recording.path}: {text}")
     folders, metric = request.folders(), UNSCALED not in predictor.model_state
     for folder in folders:
-        make_output_folder(folder, _FILES)
+        make_output_folder(folder, [*_FILES, SUMMARY])
     if not metric:
         note(UNSCALED_NOTE)
     for recording, folder in zip(recordings, folders, strict=True):
         motions, refined = zip(*_steps(config, predictor, recording), strict=True)
         estimate = Trajectory(accumulate(np.stack(motions)), recording.stamps)
         write_trajectory(folder / _FILES[0], estimate)
+        if not metric:
+            mark_unscaled(folder)
         source = f"{recording.path}, by step {predictor.step} of the run {predictor.config.out}."
         if config.refine:
             say(kept := f"Dense alignment fits better in {sum(refined)} of {len(refined)} steps.")

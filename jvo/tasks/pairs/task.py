@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jvo.config import build, to_plain
+from jvo.config.schema import build, to_plain
 from jvo.labels.units import METRES, UNSCALED
 from jvo.nn.pretrained import load_backbone
 from jvo.tasks.pairs import network

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from jvo.lazy import lazy_exports
+from jvo.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from jvo.tasks.prediction.config import (

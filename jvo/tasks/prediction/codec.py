@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from jvo.geometry.warp import sample
 from jvo.nn.kernels import Images, on_cpu
-from jvo.nn.layers import batch_norm, conv
+from jvo.nn.layers import BatchNorm, conv
 from jvo.tasks.prediction.config import ModelConfig
 from jvo.tasks.prediction.layers import MLP, Linear, as_function, leaky_relu
 from jvo.tasks.prediction.upsampling import convolve, double_and_convolve
@@ -35,7 +35,7 @@ class Decoded(NamedTuple):
         return functools.reduce(jnp.add, components) / len(components)
 
 
-def _convolves(config: ModelConfig, frame: Sequence[int]) -> bool:
+def convolves(config: ModelConfig, frame: Sequence[int]) -> bool:
     return config.codec == "conv" and len(frame) == 3
 
 
@@ -55,11 +55,11 @@ class Encoder(nn.Module):
     def __call__(self, x: Float[Array, "batch ..."], training: bool) -> tuple[Array, list[Array]]:
         """The encodings, and the feature maps on the way to them."""
         config, maps = self.config, []
-        if not _convolves(config, x.shape[1:]):
+        if not convolves(config, x.shape[1:]):
             return _codec_mlp(config, config.encoding_size)(x.reshape(len(x), -1)), []
         for index, width in enumerate(_widths(config, x.shape[1])):
             x = conv(width, 4, 2, use_bias=not index, name=f"conv{index}")(x)
-            x = leaky_relu(batch_norm(training, name=f"norm{index}")(x) if index else x)
+            x = leaky_relu(BatchNorm(training, name=f"norm{index}")(x) if index else x)
             maps.append(x)
         return Linear(config.encoding_size, name="output")(x.reshape(len(x), -1)), maps
 
@@ -84,7 +84,7 @@ class Decoder(nn.Module):
         depth = laws.size + {"none": 0, "blend": 3, "flow": 9}[config.pixel_copy]
         controls, laws = np.arange(laws.size, depth), laws if spread else laws[:, :_COMPONENTS]
         wanted = np.append(laws, controls)
-        if _convolves(config, frame):
+        if convolves(config, frame):
             raw = _Conv(depth, name="output")(
                 self._features(encodings, start_maps, frame[0], training), wanted
             )
@@ -105,11 +105,11 @@ class Decoder(nn.Module):
     def _features(self, x: Array, maps: Sequence[Array], size: int, training: bool) -> Images:
         widths = _widths(self.config, size)
         x = Linear(16 * widths[-1], name="input")(x).reshape(-1, 4, 4, widths[-1])
-        x = nn.relu(batch_norm(training, name="input_norm")(x))
+        x = nn.relu(BatchNorm(training, name="input_norm")(x))
         for index in reversed(range(len(widths))):
             skip = maps[index] if self.config.skips and index % 2 == 0 else None
             x = _Doubling(widths[max(index - 1, 0)], not index, name=f"conv{index}")(x, skip, training)
-            x = nn.relu(batch_norm(training, name=f"norm{index}")(x)) if index else jnp.tanh(x)
+            x = nn.relu(BatchNorm(training, name=f"norm{index}")(x)) if index else jnp.tanh(x)
         return x
 
 
@@ -124,7 +124,7 @@ def draw(
         return decode(encodings, ends, start_maps, spread=False).frames
 
     parts = math.ceil(nodes * math.prod(frame[:2]) * config.conv_width / _FEATURES_AT_ONCE)
-    if parts == 1 or not _convolves(config, frame):
+    if parts == 1 or not convolves(config, frame):
         return at_once(encodings, ends, start_maps)
 
     def one_sequence(sequence: Any) -> Array:

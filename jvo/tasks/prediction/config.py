@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval, MultipleOf
 
-from jvo.config import Count, Index, NonNegative, Positive, Share
+from jvo.config.schema import Count, Index, NonNegative, Positive, Share
+from jvo.data.tfds.reading import TfdsConfig
 from jvo.errors import UserError
 
 MAX_LEVELS = 12
@@ -44,6 +45,8 @@ class ModelConfig:
     pixel_copy: Literal["none", "blend", "flow"] = "none"
     output: Literal["gaussian", "logistic_mixture"] = "gaussian"
     prior: Literal["learned", "fixed"] = "learned"
+    init: Literal["xavier", "original"] = "xavier"  # The original's first weights are mostly PyTorch's.
+    cloning: bool = False  # Whether the baseline of behavioural cloning is trained too.
 
     levels: Annotated[int, Interval(ge=2, le=MAX_LEVELS)] | None = None  # By default, the fewest that fit.
     binding: Literal["balanced", "adaptive"] = "balanced"
@@ -121,6 +124,8 @@ class PlanningConfig:
 class PredictionConfig:
     maze: MazeConfig = MazeConfig()  # The data, unless `root` or `recordings` is given.
     root: Path | None = None
+    navigation: Literal["auto", 9, 25] | None = "auto"  # The rooms, if `root` is one of video-gcp's mazes.
+    tfds: TfdsConfig | None = None  # It stands in for any of the other sources.
     recordings: tuple[Path, ...] = ()
     split: tuple[Share, Share, Share] | None = None  # Train, val and test.
     frame_stride: Count = 1  # Of recordings.
@@ -140,6 +145,8 @@ class PredictionConfig:
         model, planning = self.model, self.planning
         if self.root and self.recordings:
             raise UserError("task.root and task.recordings are both set. Give one of them.")
+        if isinstance(self.navigation, int) and not self.root:
+            raise UserError("task.navigation describes a data set on disk. Give its folder as task.root.")
         if self.split and abs(sum(self.split) - 1) > 1e-6:
             raise UserError(f"task.split adds up to {sum(self.split):g}. Give shares that add up to 1.")
         if self.split and not (self.root or self.recordings):

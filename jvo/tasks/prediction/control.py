@@ -1,7 +1,8 @@
 """Closed-loop episodes in a maze: plan, follow the plan through the inverse model, and plan again."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -14,11 +15,13 @@ from jvo.tasks.prediction.maze import Maze
 from jvo.tasks.prediction.model import bind, build_model, in_model_units
 from jvo.tasks.prediction.planning import Plan, action_at, make_plan, search_rollouts
 from jvo.tasks.prediction.routes import SPLITS, draw_ends
+from jvo.training.predictor import Predictor
 from jvo.training.task import ModelState, Params
 
-GOAL_RADIUS = 0.15  # An episode stops this near its goal, which is further than that from any wall.
+GOAL_RADIUS = 0.15  # In rooms. An episode stops this near its goal, which is further than that from any wall.
 _STRAIGHT_STEP = 0.1
 _FRAMES_AT_ONCE = 2**15  # Bounds the memory of planning.
+_LEAST_FOR_A_DEVICE = 16  # Episodes. Fewer are not worth compiling the planners there.
 _BASELINE_NAMES = {"flat": "flat_cem", "sample": "one_sample", "hierarchical": "hierarchical_cem"}
 
 
@@ -32,7 +35,9 @@ class Episode(NamedTuple):
 def draw_episodes(maze: Maze, config: PredictionConfig, split: str, length: int) -> Episode:
     """The same starts and goals for every model and planner. No sequence is made from this stream."""
     rng, count = np.random.default_rng([len(SPLITS), SPLITS.index(split), 0, 1]), config.planning.tasks
-    ends = jnp.asarray([draw_ends(maze, rng) for _ in range(count)], jnp.float32)
+    ends = (
+        jnp.asarray([draw_ends(maze, rng) for _ in range(count)], jnp.float32) * maze.room_size + maze.corner
+    )
     steps = jnp.full(count, config.planning.episode_steps or 2 * length, jnp.int32)
     return Episode(ends[:, 0], ends[:, 1], steps, jnp.zeros(count))
 
@@ -42,7 +47,7 @@ def advance(
 ) -> Episode:
     active = active & (episode.steps_left > 0)
     position = jnp.where(active[..., None], maze.step(episode.position, action), episode.position)
-    arrived = jnp.linalg.norm(position - episode.goal, axis=-1) < GOAL_RADIUS
+    arrived = jnp.linalg.norm(position - episode.goal, axis=-1) < GOAL_RADIUS * maze.room_size
     travelled = episode.travelled + jnp.linalg.norm(position - episode.position, axis=-1)
     return Episode(position, episode.goal, jnp.where(arrived, 0, episode.steps_left - active), travelled)
 
@@ -54,16 +59,28 @@ def walk_straight(maze: Maze, episode: Episode) -> Episode:
     def step(now: Episode) -> Episode:
         offset = now.goal - now.position
         distance = jnp.linalg.norm(offset, axis=-1) + 1e-9
-        pace = jnp.maximum(_STRAIGHT_STEP, distance / jnp.maximum(now.steps_left, 1))
+        pace = jnp.maximum(_STRAIGHT_STEP * maze.room_size, distance / jnp.maximum(now.steps_left, 1))
         return advance(maze, now, offset * jnp.minimum(pace / distance, 1)[..., None])
 
     return jax.lax.while_loop(lambda now: now.steps_left.any(), step, episode)
 
 
-def summarise(episodes: Episode, failure_cost: float) -> dict[str, float]:
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def walk_by_cloning(
+    config: PredictionConfig, maze: Maze, params: Params, state: ModelState, episodes: Episode
+) -> Episode:
+    def step(now: Episode) -> Episode:
+        frames = _see_ends(config, maze, state, now)
+        actions = bind(config.model, params, state).cloning(frames, jnp.ones(len(frames), int))
+        return advance(maze, now, actions[:, 0])
+
+    return jax.lax.while_loop(lambda now: now.steps_left.any(), step, episodes)
+
+
+def summarise(maze: Maze, episodes: Episode, failure_cost: float) -> dict[str, float]:
     """An episode succeeds if it ends in its goal's room."""
     position, goal, _, travelled = map(np.asarray, episodes)
-    success = (np.floor(position) == np.floor(goal)).all(-1)
+    success = (np.floor(maze.in_rooms(position)) == np.floor(maze.in_rooms(goal))).all(-1)
     scores = {
         "planning_success": success.mean(),
         "planning_cost": np.where(success, travelled, failure_cost).mean(),
@@ -72,36 +89,61 @@ def summarise(episodes: Episode, failure_cost: float) -> dict[str, float]:
 
 
 def score_planners(
-    config: PredictionConfig, maze: Maze, params: Params, state: ModelState, split: str, key: Array
+    config: PredictionConfig, maze: Maze, predictor: Predictor, split: str
 ) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
-    """The scores of the config's planner, and those of the other planners and of walking straight."""
-    options, model = config.planning, build_model(config.model, state)
-    first, scores = draw_episodes(maze, config, split, model.sizes.length), {}
+    """The scores of the config's planner, and those of the other planners and of what acts with no plan."""
+    options, model = config.planning, build_model(config.model, predictor.model_state)
+    first = jax.device_get(draw_episodes(maze, config, split, model.sizes.length))
+    size = max(_LEAST_FOR_A_DEVICE, math.ceil(options.tasks / predictor.mesh.size))
+
+    def play(own: Predictor, parts: Sequence[slice]) -> list[dict[str, Episode]]:
+        return [jax.device_get(_play(config, maze, own, first, part)) for part in parts]
+
+    played = predictor.spread(play, [slice(i, i + size) for i in range(0, options.tasks, size)])
+    ends = jax.tree.map(lambda *parts: np.concatenate(parts), *played)
+    scores = {name: summarise(maze, episodes, options.failure_cost) for name, episodes in ends.items()}
+    planned = {
+        planner: scores.pop(planner) | {"planning_rollouts": search_rollouts(options, planner, model)}
+        for planner in config.planners
+    }
+    own = planned.pop(config.planner)
+    return own, {_BASELINE_NAMES[planner]: values for planner, values in planned.items()} | scores
+
+
+def _play(
+    config: PredictionConfig, maze: Maze, predictor: Predictor, drawn: Episode, part: slice
+) -> dict[str, Episode]:
+    """How a part of the episodes ends, for each way to act. An episode's draws are the same in any part."""
+    options, weights, key = config.planning, predictor.local_weights(), jax.random.key(predictor.config.seed)
+    first = Episode._make(jnp.asarray(column[part]) for column in drawn)
+    ends = {"straight_line": walk_straight(maze, first)}
+    if config.model.cloning:
+        ends["cloning"] = walk_by_cloning(config, maze, *weights, first)
     for planner in config.planners:
         episodes = first
         for attempt in range(options.max_replans + 1):
             if not np.any(episodes.steps_left):
                 break
-            plans = _plan_all(
-                config, maze, planner, params, state, episodes, jax.random.fold_in(key, attempt)
-            )
+            keys = jax.random.split(jax.random.fold_in(key, attempt), options.tasks)[part]
+            plans = _plan_all(config, maze, planner, *weights, episodes, keys)
             # With no new plan to come, the last one is followed to its end.
             steps = options.replan_every if attempt < options.max_replans else None
-            episodes = _follow_all(
-                config, maze, params, state, episodes, plans, steps or plans.encodings.shape[1]
-            )
-        rollouts = {"planning_rollouts": search_rollouts(options, planner, model)}
-        scores[planner] = summarise(episodes, options.failure_cost) | rollouts
-    own = scores.pop(config.planner)
-    baselines = {_BASELINE_NAMES[planner]: values for planner, values in scores.items()}
-    return own, baselines | {"straight_line": summarise(walk_straight(maze, first), options.failure_cost)}
+            episodes = _follow_all(config, maze, *weights, episodes, plans, steps or plans.encodings.shape[1])
+        ends[planner] = episodes
+    return ends
 
 
-def _observer(config: PredictionConfig, maze: Maze, state: ModelState) -> Callable[[Array], Array]:
-    """From a position to the frame that the model sees there."""
+def _see(config: PredictionConfig, maze: Maze, state: ModelState, position: Array, goal: Array) -> Array:
+    """The frame that the model sees at a position."""
     if config.mode == "state":
-        return lambda position: in_model_units(position, state["layout"])
-    return lambda position: 2 * maze.render(position, config.image_size) - 1
+        return in_model_units(position, state["layout"])
+    return 2 * maze.render(position, config.image_size, goal=goal) - 1
+
+
+def _see_ends(
+    config: PredictionConfig, maze: Maze, state: ModelState, episodes: Episode
+) -> Float[Array, "tasks 2 *frame"]:
+    return _see(config, maze, state, jnp.stack([episodes.position, episodes.goal], 1), episodes.goal[:, None])
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -112,18 +154,17 @@ def _plan_all(
     params: Params,
     state: ModelState,
     episodes: Episode,
-    key: Array,
+    keys: Array,
 ) -> Plan:
     model = build_model(config.model, state)
-    ends = _observer(config, maze, state)(jnp.stack([episodes.position, episodes.goal], 1))
+    ends = _see_ends(config, maze, state, episodes)
     nodes = model.noise_shape[0] * max(1, search_rollouts(config.planning, planner, model))
     # A divisor of the count, because a remainder would be compiled apart.
     at_once = max(
         n for n in range(1, len(ends) + 1) if len(ends) % n == 0 and (n == 1 or n * nodes <= _FRAMES_AT_ONCE)
     )
-    tasks = ends, jax.random.split(key, len(ends))
     return jax.lax.map(
-        lambda task: make_plan(config, planner, params, state, *task), tasks, batch_size=at_once
+        lambda task: make_plan(config, planner, params, state, *task), (ends, keys), batch_size=at_once
     )
 
 
@@ -137,10 +178,9 @@ def _follow_all(
     plans: Plan,
     steps: int,
 ) -> Episode:
-    observe = _observer(config, maze, state)
-
     def step(time: Array, episode: Episode, plan: Plan) -> Episode:
-        action = action_at(bind(config.model, params, state), plan, time, observe(episode.position))
+        frame = _see(config, maze, state, episode.position, episode.goal)
+        action = action_at(bind(config.model, params, state), plan, time, frame)
         return advance(maze, episode, action, time < plan.end)
 
     together, steps = jax.vmap(step, (None, 0, 0)), jnp.minimum(steps, plans.end.max())  # type: ignore[assignment]

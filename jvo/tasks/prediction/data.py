@@ -13,10 +13,14 @@ from jaxtyping import ArrayLike, Float, UInt8
 
 from jvo.data import Cursor, batches
 from jvo.data.cache import BoundedCache
+from jvo.data.tfds.reading import TfdsConfig
+from jvo.data.tfds.records import reading_ahead
 from jvo.errors import UserError
+from jvo.tasks.prediction import tfds
 from jvo.tasks.prediction.config import PredictionConfig
 from jvo.tasks.prediction.hdf5 import hdf5_source
 from jvo.tasks.prediction.maze import Maze
+from jvo.tasks.prediction.navigation import NavigationMaze, find_navigation
 from jvo.tasks.prediction.sources import CACHE_BYTES, Arrays, Source, maze_source, recording_source
 from jvo.training.task import Batch
 
@@ -32,20 +36,30 @@ class SequenceData:
     @functools.cached_property
     def source(self) -> Source:
         config = self._config
-        if config.root:
-            source = hdf5_source(config.root, config.split, images=config.mode == "image")
+        if config.tfds:
+            source = tfds.prepared_source(config.tfds, self._frames)
+        elif config.root:
+            source = hdf5_source(
+                config.root, config.split, images=config.mode == "image", navigation=self._navigation
+            )
         else:
             source = recording_source(config) if config.recordings else maze_source(config)
         if not source.spec.state_dim and config.mode == "state":
             raise UserError("task.mode=state needs states or true poses, and the data has none. Use image.")
         if not source.spec.n_actions and config.model.predictor == "foresight":
             raise UserError("the foresight model needs actions, and the data has none. Use another model.")
+        if not source.spec.n_actions and config.model.cloning:
+            raise UserError("task.model.cloning needs actions, and the data has none. Set it to false.")
         return source
 
     @property
     def maze(self) -> Maze | None:
         options = self.source.spec.maze
-        return Maze(options.rooms, options.view) if options else None
+        return Maze(options.rooms, options.view) if options else self._navigation
+
+    @functools.cached_property
+    def _navigation(self) -> NavigationMaze | None:
+        return find_navigation(self._config.root, self._config.navigation) if self._config.root else None
 
     @functools.cached_property
     def normalisation(self) -> tuple[Float[np.ndarray, " state"], Float[np.ndarray, " state"]]:
@@ -63,7 +77,18 @@ class SequenceData:
         def load(index: int, rng: np.random.Generator) -> Arrays:
             return self.example(split, index, rng if cursor.shuffle else None)
 
-        return batches(load, self.source.sizes[split], cursor)
+        record = self.source.record
+        stored = reading_ahead(load, lambda index, _: [record(split, index)] if record else [])
+        return batches(stored, self.source.sizes[split], cursor)
+
+    def store_tfds(self, target: TfdsConfig) -> str:
+        return tfds.store(target, self.source._replace(read=self._read), self._frames)
+
+    @property
+    def _frames(self) -> str:
+        """The keys that shape what `_read` gives."""
+        config, rooms = self._config, self._navigation.rooms**2 if self._navigation else "null"
+        return f"task.mode={config.mode} task.image_size={config.image_size} task.navigation={rooms}"
 
     def example(self, split: str, index: int, rng: np.random.Generator | None = None) -> Arrays:
         """An `rng` makes it a training example, which is cropped at random."""
@@ -72,7 +97,12 @@ class SequenceData:
         start, end = 0, len(arrays["pad_mask"]) - 1
         if rng:
             start, end = draw_window(end, rng, start=config.randomize_start, length=config.randomize_length)
-        return crop(arrays, start, end, config.length or self.source.spec.max_seq_len, rng)
+        example = crop(arrays, start, end, config.length or self.source.spec.max_seq_len, rng)
+        if self._navigation and config.mode == "image":  # Only now is it known which goal the frames show.
+            path, size = example["positions"][: example["end"] + 1], config.image_size
+            example["images"] = np.zeros((len(example["positions"]), size, size, 3), np.uint8)
+            example["images"][: len(path)] = to_bytes(self._navigation.render(path, size, goal=path[-1]))
+        return example
 
     @functools.cached_property
     def _channels(self) -> int:
@@ -87,15 +117,20 @@ class SequenceData:
             return to_bytes(maze.render(arrays["states"].astype(np.float32), self._config.image_size))
         return arrays["images"]
 
-    def _prepare(self, split: str, index: int) -> Arrays:
+    def _read(self, split: str, index: int) -> Arrays:
+        """With images of the model's size, unless they are drawn for each crop."""
         stored = self.source.read(split, index)
         arrays = {name: values.astype(np.float32) for name, values in stored.items() if name != "images"}
+        if self._config.mode == "image" and not self._navigation:
+            arrays["images"] = fit_images(self._images(stored), self._config.image_size, self._channels)
+        return arrays
+
+    def _prepare(self, split: str, index: int) -> Arrays:
+        arrays = self._read(split, index)
         if "states" in arrays:
             mean, scale = self.normalisation
             arrays["positions"] = arrays["states"][:, : self.source.spec.position_dim]
             arrays["states"] = (arrays["states"] - mean) / scale
-        if self._config.mode == "image":
-            arrays["images"] = fit_images(self._images(stored), self._config.image_size, self._channels)
         return arrays | {"pad_mask": np.ones(max(map(len, arrays.values())), bool)}
 
 

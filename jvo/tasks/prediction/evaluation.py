@@ -11,12 +11,10 @@ from jvo.errors import UserError
 from jvo.tasks.prediction.config import PredictionConfig
 from jvo.tasks.prediction.control import score_planners
 from jvo.tasks.prediction.data import SequenceData
-from jvo.tasks.prediction.pictures import draw_samples
+from jvo.tasks.prediction.pictures import SHOWN, draw_samples
 from jvo.tasks.prediction.scores import score_batch
 from jvo.training.predictor import Predictor
 from jvo.training.task import Batch, Outputs, Results
-
-_SHOWN = 4
 
 
 def evaluate(config: PredictionConfig, data: SequenceData, predictor: Predictor, split: str) -> Results:
@@ -32,11 +30,10 @@ def evaluate(config: PredictionConfig, data: SequenceData, predictor: Predictor,
     means = jax.tree.map(lambda x: x[has_inner].mean(dtype=np.float64), columns) if has_inner.any() else {}
     metrics = means.pop("model", {})
     if maze and config.planning.tasks:
-        key = jax.random.key(predictor.config.seed)
-        planned, others = score_planners(config, maze, *predictor.local_weights(), split, key)
+        planned, others = score_planners(config, maze, predictor, split)
         metrics |= planned
         means |= {name: means.get(name, {}) | scores for name, scores in others.items()}
-    examples = [data.example(split, index) for index in range(min(_SHOWN, data.sizes()[split]))]
+    examples = [data.example(split, index) for index in range(min(SHOWN, data.sizes()[split]))]
     batch = jax.tree.map(lambda *rows: np.stack(rows), *examples)
     return Results(metrics, means, draw_samples(config, batch, predictor(batch)))
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from jvo.config import build, to_plain
-from jvo.files import make_output_folder, write_atomically
+from jvo.config.schema import build, to_plain
+from jvo.support.files import make_output_folder, write_atomically
 from jvo.tasks.prediction.config import DEFAULT_LENGTH, MazeConfig, PredictionConfig
 from jvo.tasks.prediction.data import crop, to_bytes
 from jvo.tasks.prediction.maze import Maze

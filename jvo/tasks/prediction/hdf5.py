@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from jvo.errors import UserError
+from jvo.tasks.prediction.navigation import NavigationMaze
 from jvo.tasks.prediction.routes import SPLITS
 from jvo.tasks.prediction.sources import Arrays, Source, cut
 from jvo.tasks.prediction.spec import Spec, read_spec
@@ -22,8 +23,11 @@ _SHUFFLE_SEED = 1
 _LIMIT_BYTES = 2**32
 
 
-def hdf5_source(root: Path, shares: Sequence[float] | None, *, images: bool) -> Source:
-    spec = read_spec(root)
+def hdf5_source(
+    root: Path, shares: Sequence[float] | None, *, images: bool, navigation: NavigationMaze | None = None
+) -> Source:
+    """Of a `navigation` maze's files, only the actions and the positions are read."""
+    spec = read_spec(root, navigation.spec if navigation else None)
     files = _split_files(root, shares or (dataclasses.astuple(spec.split) if spec.split else None))
     firsts = {split: [0, *itertools.accumulate(map(_count, paths))] for split, paths in files.items()}
 
@@ -33,7 +37,7 @@ def hdf5_source(root: Path, shares: Sequence[float] | None, *, images: bool) -> 
         with _opened(path) as file:
             if not isinstance(group := file.get(name), h5py.Group):
                 raise ValueError(f"it has no group {name}")
-            return _read_group(group, spec, images)
+            return _read_group(group, spec, images and not navigation, positions_only=bool(navigation))
 
     return Source(spec, {split: numbers[-1] for split, numbers in firsts.items()}, read)
 
@@ -86,7 +90,7 @@ def _array(group: h5py.Group, name: str) -> np.ndarray:
     return np.asarray(stored[:, 0] if has_cameras else stored[()])  # Of several cameras, the first.
 
 
-def _read_group(group: h5py.Group, spec: Spec, images: bool) -> Arrays:
+def _read_group(group: h5py.Group, spec: Spec, images: bool, *, positions_only: bool) -> Arrays:
     mask = _array(group, "pad_mask").ravel()
     frames = int(np.count_nonzero(mask))
     if frames < 2 or not (mask[:frames] == 1).all():
@@ -95,6 +99,7 @@ def _read_group(group: h5py.Group, spec: Spec, images: bool) -> Arrays:
     for name, rows, width in (("states", frames, spec.state_dim), ("actions", frames - 1, spec.n_actions)):
         if width:
             values = _array(group, name)
+            values = values[:, :width] if positions_only and name == "states" and values.ndim == 2 else values
             if values.shape[1:] != (width,) or len(values) < rows:
                 raise ValueError(f"{group.name}/{name} has shape {values.shape}, not ({rows}, {width})")
             if not (np.abs(values[:rows], dtype=np.float64) <= MAX_MAGNITUDE).all():

@@ -15,6 +15,7 @@ from jvo.nn.tree_layers import TreeLayer
 from jvo.tasks.prediction.binding import adaptive_weights, kept_in_order, squared_distances, take
 from jvo.tasks.prediction.codec import Decoded
 from jvo.tasks.prediction.config import LossConfig, PredictionConfig
+from jvo.tasks.prediction.initialisation import as_in_the_original
 from jvo.tasks.prediction.model import Given, Model, build_model, frames_of
 from jvo.tasks.prediction.rollout import Observed, Rollout
 from jvo.training.task import AXIS, Aux, Batch, Context, ModelState, Params
@@ -37,7 +38,9 @@ def init(config: PredictionConfig, key: Array, batch: Batch, state: ModelState) 
     )
     model = build_model(config.model, state)
     variables = dict(model.init(key, config.loss, batch, context, method=_terms))
-    return variables.pop("params"), state | variables
+    params = variables.pop("params")
+    params = as_in_the_original(model, key, params) if config.model.init == "original" else params
+    return params, state | variables
 
 
 def loss(
@@ -56,7 +59,11 @@ def loss(
             value=floored(terms["kl"].value, config.loss.free_nats * slots, context)
         )
     total: Any = sum(term.weight * term.value for term in terms.values())
-    return total / (model.sizes.length * math.prod(model.sizes.frame)), Aux(state | dict(outputs[1]), logged)
+    total /= model.sizes.length * math.prod(model.sizes.frame)
+    if cloning := terms.get("cloning_loss"):
+        # It gets the gradient that it would get alone, and has no say in which checkpoint is best.
+        total += cloning.value - stop_gradient(cloning.value)
+    return total, Aux(state | dict(outputs[1]), logged)
 
 
 def floored(kl: _Losses, floor: ArrayLike, context: Context) -> _Losses:
@@ -129,6 +136,9 @@ def _terms(model: Model, config: LossConfig, batch: Batch, context: Context) -> 
         terms["pruning_loss"] = Term(
             optax.sigmoid_binary_cross_entropy(model.keep_logits(predicted), keep).mean(1)
         )
+    if model.config.cloning:
+        errors = jnp.square(model.cloning(seen, end, context.training) - batch["actions"]).mean(-1)
+        terms["cloning_loss"] = Term((errors * batch["pad_mask"][:, 1:]).sum(1) / end, 0.0)
     draws = jax.vmap(lambda key: jax.random.uniform(key, (3, config.head_samples)), out_axes=1)(head_keys)
     return terms | _head_terms(model, batch, take(predicted, nodes), encodings, given_encodings, draws)
 

@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jvo.tasks.prediction.binding import balanced
+from jvo.tasks.prediction.cloning import Cloning
 from jvo.tasks.prediction.codec import Decoded, Decoder, Encoder, draw
 from jvo.tasks.prediction.config import ModelConfig
 from jvo.tasks.prediction.layers import Vectors, mlp
@@ -55,7 +56,7 @@ class Model(nn.Module):
         self.predictor = TreePredictor(config, sizes.length) if tree else SequentialPredictor(config)
         self.length_head, self.pruning_head = mlp(config, sizes.length), mlp(config, 1)
         self.state_head, self.inverse_model = mlp(config, sizes.states), mlp(config, sizes.actions)
-        self.cost_model = mlp(config, 1)
+        self.cost_model, self.cloning = mlp(config, 1), Cloning(config, sizes.actions)
 
     @property
     def levels(self) -> int:

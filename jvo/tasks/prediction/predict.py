@@ -9,10 +9,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jvo.errors import JvoError, UserError
-from jvo.files import make_output_folder, write_atomically
-from jvo.recordings.images import IMAGE_SUFFIXES, ImageFiles
-from jvo.recordings.photos import write_image
+from jvo.recordings.media.images import IMAGE_SUFFIXES, read_image
+from jvo.recordings.media.photos import write_image
+from jvo.recordings.media.pixels import to_bytes
 from jvo.report import film, page
+from jvo.support.files import make_output_folder, write_atomically
 from jvo.tasks.prediction.config import PredictionConfig
 from jvo.tasks.prediction.data import fit_images
 from jvo.tasks.prediction.layers import with_transposed_kernels
@@ -22,7 +23,7 @@ from jvo.tasks.prediction.planning import action_at, check_cost, make_plan
 from jvo.training.console import note
 from jvo.training.predictor import Predictor
 from jvo.training.task import ModelState, Params, Request
-from jvo.trajectory.table import read_table
+from jvo.trajectory.files.table import read_table
 
 _FILES = ("frames", "states.csv", "actions.csv", "report.html")
 
@@ -106,10 +107,10 @@ def _read_images(request: Request, sizes: Sizes) -> Float[np.ndarray, "2 ..."]:
 
 
 def _read_image(path: Path) -> np.ndarray:
-    image = ImageFiles(path.parent, [path.name]).read(0)
-    if image is None or image.dtype not in (np.uint8, np.uint16):
+    image = read_image(path)
+    if image.dtype not in (np.uint8, np.uint16):
         raise UserError(f"{path}: is not an image of 8 or 16 bits. Save it as a PNG or a JPEG.")
-    return (image >> 8 * (image.itemsize - 1)).astype(np.uint8)[..., :3]
+    return to_bytes(image, 1 if image.shape[2] <= 2 else 3, np.iinfo(image.dtype).max)
 
 
 def _read_states(request: Request, state: ModelState) -> Float[np.ndarray, "2 state"]:

@@ -11,7 +11,7 @@ from jvo.tasks.prediction.config import PredictionConfig
 from jvo.tasks.prediction.maze import Maze
 from jvo.tasks.prediction.metrics import SSIM_WINDOW, psnr, ssim
 from jvo.tasks.prediction.model import Model, bind, frames_of
-from jvo.tasks.prediction.sampling import Sample, outer_frames, sample_prior
+from jvo.tasks.prediction.sampling import Sample, draw_sample, outer_frames
 from jvo.training.task import Batch, ModelState, Params
 
 _BEST: dict[str, Callable[..., Array]] = {
@@ -31,7 +31,7 @@ def score_batch(
 
     def score_one(key: Array) -> _Scores:
         model = bind(config.model, params, state)
-        sample = sample_prior(model, given, batch["end"], key, batch.get("actions"))
+        sample = draw_sample(model, given, batch["end"], key, batch.get("actions"))
         positions, paired = _positions(model, maze, sample), pair_frames(config.pairing, model, sample, batch)
         scores = measure(
             batch, take(sample.frames, paired), None if positions is None else take(positions, paired)
@@ -106,7 +106,9 @@ def score_baselines(maze: Maze | None, batch: Batch) -> dict[str, _Scores]:
         paths = {"repeat_start": blend(places[:, [0, 0]]), "straight_line": blend(places)}
         frames["straight_line"] = None if "images" in batch else frames["cross_fade"]
     if maze and "images" in batch:
-        frames["straight_line"] = 2 * maze.render(paths["straight_line"], ends.shape[2]) - 1
+        frames["straight_line"] = (
+            2 * maze.render(paths["straight_line"], ends.shape[2], goal=places[:, 1:]) - 1
+        )
         if maze.view == "whole":
             frames["empty_maze"] = 2 * maze.render(places[:, :1], ends.shape[2], agent=False) - 1
             paths["cross_fade"] = maze.locate((blend(ends) + 1) / 2)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from jvo.data.cache import BoundedCache
+from jvo.data.tfds.records import Record
 from jvo.errors import UserError
 from jvo.geometry.host import invert
 from jvo.recordings import Recording, open_recording
@@ -30,6 +31,7 @@ class Source(NamedTuple):
     spec: Spec
     sizes: Mapping[str, int]
     read: Callable[[str, int], Arrays]
+    record: Callable[[str, int], Record] | None = None  # That holds a sequence, in a prepared data set.
 
 
 def maze_source(config: PredictionConfig) -> Source:

@@ -3,13 +3,14 @@
 import ast
 import dataclasses
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jvo.config import Count, Index, NonNegative, Share, build
+from jvo.config.schema import Count, Index, NonNegative, Share, build
 from jvo.errors import UserError
-from jvo.files import read_text
-from jvo.plain_json import parse_json
+from jvo.support.files import read_text
+from jvo.support.plain_json import parse_json
 from jvo.tasks.prediction.config import Length, MazeConfig
 
 FORMAT_VERSION = 1
@@ -49,8 +50,8 @@ class Spec:
             raise UserError("the shares in split must add up to 1. Correct them.")
 
 
-def read_spec(root: Path) -> Spec:
-    """Keys that jvo has no use for, such as the name of a class, are passed over."""
+def read_spec(root: Path, replaced: Mapping[str, Any] | None = None) -> Spec:
+    """Keys that jvo has no use for, such as the name of a class, are passed over. `replaced` outranks it."""
     path = next((root / name for name in (JSON_NAME, PYTHON_NAME) if (root / name).exists()), None)
     if path is None:
         raise UserError(
@@ -68,6 +69,7 @@ def read_spec(root: Path) -> Spec:
         raise UserError(f"{path}: is nested too deeply, or has too long a number. Simplify it.") from error
     if not isinstance(values, dict):
         raise UserError(f"{path}: defines no dataset_spec. Give a dict of max_seq_len, n_actions, state_dim.")
+    values.update(replaced or {})
     if missing := [name for name in ("max_seq_len", "n_actions", "state_dim") if name not in values]:
         raise UserError(f"{path}: has no {missing[0]}. Add it.")
     try:

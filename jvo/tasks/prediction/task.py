@@ -4,14 +4,15 @@ import functools
 
 from jaxtyping import Array
 
-from jvo.config import build, to_plain
-from jvo.settings import flatten
+from jvo.config.schema import build, to_plain
+from jvo.config.settings import flatten
 from jvo.tasks.prediction import losses
 from jvo.tasks.prediction.config import PredictionConfig
 from jvo.tasks.prediction.data import SequenceData
 from jvo.tasks.prediction.evaluation import evaluate
 from jvo.tasks.prediction.layers import with_transposed_kernels
 from jvo.tasks.prediction.model import build_model, describe_layout
+from jvo.tasks.prediction.pictures import illustrate
 from jvo.tasks.prediction.planning import check_cost
 from jvo.tasks.prediction.predict import predict_files
 from jvo.tasks.prediction.sampling import predict
@@ -36,8 +37,10 @@ def make_task(config: PredictionConfig) -> Task:
         dataset=data.dataset,
         evaluate=functools.partial(evaluate, config, data),
         predict_files=functools.partial(predict_files, config),
+        illustrate=functools.partial(illustrate, config),
         free_keys=("samples", "pairing", *flatten({"planning": to_plain(config.planning)})),
         for_inference=with_transposed_kernels,
+        store_tfds=data.store_tfds,
         serving=functools.partial(serving, config),
         config={"name": "prediction", **to_plain(config)},
     )

@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jvo.errors import UserError
+from jvo.nn.initialisers import TORCH_KERNEL, torch_uniform
 from jvo.tasks.sequences.config import ModelConfig
 from jvo.tasks.sequences.layers import Steps, Style, Valid
 
 _ATTENTION_DROPOUT = 0.65
-_TORCH_UNIFORM = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
 class _Part(nn.Module):
@@ -44,7 +44,7 @@ class Attention(_Part):
         )
         mixed = self.style.drop(_weights(q, k, valid[:, None, None]), self.dropout) @ v
         mixed = mixed.swapaxes(1, 2).reshape(query.shape)
-        return nn.Dense(width, kernel_init=_TORCH_UNIFORM, name="out_proj")(mixed)
+        return nn.Dense(width, kernel_init=TORCH_KERNEL, name="out_proj")(mixed)
 
 
 class Stack(_Part):
@@ -63,7 +63,7 @@ class Stack(_Part):
         return x
 
     def _mapped(self, x: Steps, name: str) -> Steps:
-        linear = nn.Dense(x.shape[-1], use_bias=False, kernel_init=_TORCH_UNIFORM, name=name)
+        linear = nn.Dense(x.shape[-1], use_bias=False, kernel_init=TORCH_KERNEL, name=name)
         return self.style.regularise(linear(x))
 
 
@@ -150,7 +150,8 @@ class SnailBlocks(_Part):
                 config, style, config.scaled(2 * width), config.scaled(width), name=f"mod{2 * index}"
             )
             x = style.drop(snail(x), 0.5)
-        return nn.Conv(2 * config.hidden_width, (1,), kernel_init=_TORCH_UNIFORM, name="out_layer")(x)
+        width, uniform = 2 * config.hidden_width, torch_uniform(x.shape[-1])
+        return nn.Conv(width, (1,), kernel_init=TORCH_KERNEL, bias_init=uniform, name="out_layer")(x)
 
     def _convolve(self, x: Steps, name: str) -> Steps:
         for block, dilation in enumerate((1, 2, 4)):
@@ -160,7 +161,8 @@ class SnailBlocks(_Part):
                     (2,),
                     padding="CAUSAL",
                     kernel_dilation=dilation,
-                    kernel_init=_TORCH_UNIFORM,
+                    kernel_init=TORCH_KERNEL,
+                    bias_init=torch_uniform(2 * x.shape[-1]),
                     name=f"{name}_block{block}_conv{number}",
                 )(x)
                 for number in (1, 2)

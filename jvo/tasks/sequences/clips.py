@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jvo.data.frame_cache import FrameCache, source_key
+from jvo.data.tfds.records import Record
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import make_pose, nearest_rotation
@@ -20,6 +21,7 @@ from jvo.labels.refining import check_refinable
 from jvo.labels.splits import Part, open_parts
 from jvo.labels.units import METRES
 from jvo.recordings import Recording
+from jvo.recordings.checksum import stored_in
 from jvo.recordings.rendered.raycast import render
 from jvo.recordings.rendered.room import Room
 from jvo.recordings.rendered.street import make_street
@@ -43,6 +45,7 @@ class Clip(NamedTuple):
     image: Callable[[int], Image]
     unit: int = METRES
     recording: Recording | None = None  # Its frames, with any depth.
+    record: Callable[[int], Record] | None = None  # That holds a frame, in a prepared data set.
 
 
 def make_clips(config: SequencesConfig) -> dict[str, list[Clip]]:
@@ -97,7 +100,7 @@ def _clip(config: SequencesConfig, cache: FrameCache | None, part: Part, name: s
     def key() -> str:
         # The first frame's pixels stand for what no setting shows: the lens, the decoders and the filter.
         settings = config.width, config.height, config.resize, recording.layout, len(recording)
-        return source_key(recording.path, *settings, recording.camera, zlib.crc32(decode(0).tobytes()))
+        return source_key(stored_in(recording), *settings, recording.camera, zlib.crc32(decode(0).tobytes()))
 
     def image(index: int) -> Image:
         load, shape = functools.partial(decode, frames[index]), (config.height, config.width, 3)

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval
 
-from jvo.config import Count, Index, NonNegative, Positive, Share
-from jvo.data.tfds_reading import TfdsConfig
+from jvo.config.schema import Count, Index, NonNegative, Positive, Share
+from jvo.data.tfds.reading import TfdsConfig
 from jvo.errors import UserError
 from jvo.labels.splits import RecordingConfig
 from jvo.tasks.sequences.motion import Convention

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from jvo.data.cache import BoundedCache
 from jvo.data.cursor import Cursor
 from jvo.data.pipeline import batches
+from jvo.data.tfds.records import Record, reading_ahead
 from jvo.errors import UserError
 from jvo.labels.units import METRES
 from jvo.tasks.sequences import tfds
@@ -62,7 +63,15 @@ class SequenceData:
     def dataset(self, split: str, cursor: Cursor) -> Iterable[Batch]:
         rows, lengths = self.segments[split], self._config.segments.lengths
         capacity = lengths[1] if lengths else int(rows[:, 2].max())
-        return batches(lambda index, _: self.load(split, index, capacity), len(rows), cursor)
+
+        def records(index: int, _: np.random.Generator) -> list[Record]:
+            number, start, length = rows[index].tolist()
+            record = self.clips[split][number].record
+            return list(map(record, range(start, start + length))) if record else []
+
+        return batches(
+            reading_ahead(lambda index, _: self.load(split, index, capacity), records), len(rows), cursor
+        )
 
     def load(self, split: str, index: int, capacity: int) -> Batch:
         number, start, length = self.segments[split][index].tolist()

@@ -7,7 +7,7 @@ from typing import Any
 
 from jvo.errors import UserError
 from jvo.labels.splits import RecordingConfig
-from jvo.recordings.folders import Folder
+from jvo.recordings.folders.listing import Folder
 from jvo.recordings.layouts import midair
 from jvo.tasks.sequences.config import KittiConfig
 

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jvo.nn.correlation import correlate, offsets
-from jvo.nn.layers import Features
+from jvo.nn.layers import BatchNorm, Features
 from jvo.tasks.sequences.config import ModelConfig
-from jvo.tasks.sequences.layers import BatchNorm, Steps, Style, Valid, leaky
+from jvo.tasks.sequences.layers import Steps, Style, Valid, leaky
 
 Frames = Float[Array, "batch frames height width 3"]
 

@@ -1,7 +1,9 @@
 """Scores every frame of a held-out split, through sliding windows, beside two trivial guesses."""
 
 import functools
+import itertools
 import time
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,25 +18,38 @@ from jvo.tasks.sequences.config import SequencesConfig
 from jvo.tasks.sequences.data import SequenceData
 from jvo.tasks.sequences.metrics import Scored, headline, score
 from jvo.tasks.sequences.motion import path_of, rotation_from_angles, to_labels
-from jvo.tasks.sequences.sliding import compile_window, follow
+from jvo.tasks.sequences.sliding import compile_window, join_windows, labeller
+from jvo.tasks.sequences.windows import Subsequence, slide
 from jvo.training.predictor import Predictor
 from jvo.training.task import Results
 from jvo.trajectory import Trajectory
 from jvo.trajectory.poses import path_distances
 
+_WINDOWS_IN_A_ROW = 16  # On one device. Only the first of them has to encode all of its frames.
+
+
+class _Stretch(NamedTuple):
+    """Consecutive windows of a clip, with the numbers of their frames."""
+
+    clip: int
+    first_window: int
+    windows: list[Subsequence[int]]
+
 
 class _Followed(NamedTuple):
-    scored: Scored
-    window_rmse: Float[np.ndarray, "windows 2"]  # Of the angles and of the translations.
-    seconds: float
+    estimate: Trajectory
+    labels: list[tuple[np.ndarray, np.ndarray]]  # Of each window: those that were found, and the true ones.
 
 
 def evaluate(config: SequencesConfig, data: SequenceData, predictor: Predictor, split: str) -> Results:
     clips = data.clips[split]
-    compile_window(predictor, config, corrupted=config.augment.held_out)
-    followed = {clip.name: _follow(config, data, predictor, split, i) for i, clip in enumerate(clips)}
-    paths = {name: result.scored for name, result in followed.items()}
-    rotation, translation = np.concatenate([result.window_rmse for result in followed.values()]).mean(0)
+    truths = [_scored_part(config, clip.truth) for clip in clips]
+    followed, seconds = _follow_all(config, data, predictor, split, truths)
+    paths, squares = {}, []
+    for clip, truth, (estimate, labels) in zip(clips, truths, followed, strict=True):
+        paths[clip.name], scale = _score(truth, estimate, clip.unit)
+        squares += [np.square([[1], [scale]] * found - true).mean((0, 2)) for found, true in labels]
+    rotation, translation = np.sqrt(np.array(squares) + 1e-7).mean(0)
     metrics = headline(list(paths.values()))
     metrics |= {"window_rotation_rmse": rotation, "window_translation_rmse": translation}
 
@@ -53,37 +68,85 @@ def evaluate(config: SequencesConfig, data: SequenceData, predictor: Predictor, 
         )
         for name, motion in guesses.items()
     }
-    speed = sum(len(path.truth) for path in paths.values()) / sum(r.seconds for r in followed.values())
+    speed = sum(len(path.truth) for path in paths.values()) / seconds
     files = functools.partial(exports.files, f"Step {predictor.step} on '{split}'", paths, baselines, speed)
     return Results(metrics, baselines, exports.pictures(paths), files)
 
 
-def _follow(
-    config: SequencesConfig, data: SequenceData, predictor: Predictor, split: str, number: int
-) -> _Followed:
-    clip, start = data.clips[split][number], time.perf_counter()
-    truth = clip.truth
-    if config.window.max_path:  # Up to the first pose that reaches it.
+def _scored_part(config: SequencesConfig, truth: Trajectory) -> Trajectory:
+    """From the origin, and up to the first pose that reaches the longest path."""
+    if config.window.max_path:
         truth = truth.take(
             slice(np.searchsorted(path_distances(truth.positions), config.window.max_path) + 1)
         )
-    T_true = invert(truth.T_world_camera[0]) @ truth.T_world_camera
-    frames = ((index, data.image(split, number, index)) for index in range(len(truth)))
-    seed = number if config.augment.held_out else None
-    poses, windows, stop = [], [], 0
-    for piece in follow(predictor, config, frames, clip.source, corruption_seed=seed):
-        poses.append(piece.poses.T_world_camera)
-        stop += len(piece.poses)
-        labels = to_labels(path_of(T_true[stop - len(piece.labels) - 1 : stop]), config.labels)
-        windows.append((piece.labels.reshape(-1, 2, 3), labels.reshape(-1, 2, 3)))
-    estimate = Trajectory(np.concatenate(poses), truth.stamps)
-    if config.refine:
-        recording = depth_recording(clip, metric=UNSCALED not in predictor.model_state)
-        (estimate,) = refined_path(recording, [estimate])
-    seconds = time.perf_counter() - start
-    scored, scale = _score(Trajectory(T_true, truth.stamps), estimate, clip.unit)
-    squares = [np.square([[1], [scale]] * found - labels).mean((0, 2)) for found, labels in windows]
-    return _Followed(scored, np.sqrt(np.array(squares) + 1e-7), seconds)
+    return Trajectory(invert(truth.T_world_camera[0]) @ truth.T_world_camera, truth.stamps)
+
+
+def _follow_all(
+    config: SequencesConfig,
+    data: SequenceData,
+    predictor: Predictor,
+    split: str,
+    truths: Sequence[Trajectory],
+) -> tuple[list[_Followed], float]:
+    """Each clip's estimate, from all devices, and the seconds that they took together."""
+    clips, corrupted = data.clips[split], config.augment.held_out
+    windows = [list(slide(range(len(x)), config.window.size, config.window.overlap)) for x in truths]
+    stretches = [
+        _Stretch(clip, first, own[first : first + _WINDOWS_IN_A_ROW])
+        for clip, own in enumerate(windows)
+        for first in range(0, len(own), _WINDOWS_IN_A_ROW)
+    ]
+
+    def label_stretches(
+        own: Predictor, stretches: Sequence[_Stretch]
+    ) -> Iterator[tuple[list[np.ndarray], float]]:
+        compile_window(own, config, corrupted=corrupted)
+        for clip, first, windows in stretches:
+            start, image = (
+                time.perf_counter(),
+                functools.lru_cache(config.window.size)(functools.partial(data.image, split, clip)),
+            )
+            label = labeller(own, config, clips[clip].source, clip if corrupted else None, first)
+            yield (
+                [label(list(map(image, frames)), new) for frames, new in windows],
+                time.perf_counter() - start,
+            )
+
+    def refine(_: Predictor, numbers: Sequence[int]) -> Iterator[tuple[_Followed, float]]:
+        for clip in numbers:
+            start = time.perf_counter()
+            recording = depth_recording(clips[clip], metric=UNSCALED not in predictor.model_state)
+            (estimate,) = refined_path(recording, [followed[clip].estimate])
+            yield followed[clip]._replace(estimate=estimate), time.perf_counter() - start
+
+    found, seconds = zip(*predictor.spread(label_stretches, stretches), strict=True)
+    labels = itertools.chain.from_iterable(found)
+    followed = [
+        _joined(config, truth, list(zip(own, labels, strict=False)), predictor.step)
+        for truth, own in zip(truths, windows, strict=True)
+    ]
+    if not config.refine:
+        return followed, sum(seconds)
+    refined, more = zip(*predictor.spread(refine, range(len(clips))), strict=True)
+    return list(refined), sum(seconds + more)
+
+
+def _joined(
+    config: SequencesConfig,
+    truth: Trajectory,
+    windows: Sequence[tuple[Subsequence[int], np.ndarray]],
+    step: int,
+) -> _Followed:
+    poses = [piece.poses.T_world_camera for piece in join_windows(config, windows, step)]
+    labels = [
+        (
+            found.reshape(-1, 2, 3),
+            to_labels(path_of(truth.T_world_camera[frames]), config.labels).reshape(-1, 2, 3),
+        )
+        for (frames, _), found in windows
+    ]
+    return _Followed(Trajectory(np.concatenate(poses), truth.stamps), labels)
 
 
 def _score(truth: Trajectory, estimate: Trajectory, unit: int) -> tuple[Scored, float]:

@@ -19,7 +19,7 @@ from jvo.tasks.sequences.metrics import (
     pooled_errors,
 )
 from jvo.tasks.sequences.motion import angles_from_rotation
-from jvo.trajectory.formats import trajectory_text
+from jvo.trajectory.files.formats import trajectory_text
 
 FORMAT_VERSION = 1
 _PICTURED_PATHS = 2

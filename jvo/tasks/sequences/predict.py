@@ -2,18 +2,15 @@
 
 import contextlib
 import itertools
-import signal
-import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
 
-from jvo.config import build
+from jvo.config.schema import build
 from jvo.errors import UserError
-from jvo.files import make_output_folder, write_atomically
 from jvo.geometry.host import invert
 from jvo.labels.refining import check_refinable, refined_path
 from jvo.labels.units import UNSCALED, UNSCALED_NOTE
@@ -22,6 +19,9 @@ from jvo.recordings.live import LiveSource
 from jvo.report import page
 from jvo.report.growing_path import DRAWING, GrowingPath, Viewer
 from jvo.report.trajectories import trajectory_blocks
+from jvo.support.files import make_output_folder, write_atomically
+from jvo.support.rows import RowFiles
+from jvo.support.signals import caught_signals
 from jvo.tasks.sequences.config import SequencesConfig
 from jvo.tasks.sequences.images import OTHER, fit, source_of
 from jvo.tasks.sequences.sliding import compile_window, follow
@@ -29,7 +29,8 @@ from jvo.training.console import note, say
 from jvo.training.predictor import Predictor
 from jvo.training.task import Request
 from jvo.trajectory import read_trajectory
-from jvo.trajectory.formats import tum_rows
+from jvo.trajectory.files.formats import tum_rows
+from jvo.trajectory.files.result_folder import SUMMARY, mark_unscaled
 
 _FILES = ("trajectory.txt", "report.html")
 _SECONDS_BETWEEN_LINES = 5
@@ -43,7 +44,7 @@ def predict_files(config: SequencesConfig, predictor: Predictor, request: Reques
         check_refinable(source, metric=UNSCALED not in predictor.model_state)
     folders = request.folders()
     for folder in folders:
-        make_output_folder(folder, [*_FILES, DRAWING])
+        make_output_folder(folder, [*_FILES, DRAWING, SUMMARY])
     if UNSCALED in predictor.model_state:
         note(UNSCALED_NOTE)
     compile_window(predictor, config)
@@ -86,13 +87,16 @@ def _predict(
     path, start = GrowingPath(), time.perf_counter()
     latest_line = start
     colour = recording.decoding(depth=False, right=False) if recording else source
-    with contextlib.closing(colour.frames()) as frames, _stopping_on_signals(source):
+    # Ctrl-C is how a camera's input ends, so it finishes the work instead of abandoning it.
+    ending = caught_signals(source.stop) if isinstance(source, LiveSource) else contextlib.nullcontext()
+    with contextlib.closing(colour.frames()) as frames, ending, RowFiles(folder) as files:
         images = ((frame.stamp, fit(frame.image, config, name)) for frame in frames)
         pieces = follow(predictor, config, images, source_of(recording.layout) if recording else OTHER)
         parts = (piece.poses for piece in pieces)
         for poses in refined_path(recording, parts) if recording and config.refine else parts:
-            with (folder / _FILES[0]).open("a") as file:
-                file.write(tum_rows(poses.stamps, poses.T_world_camera))  # type: ignore[arg-type]
+            files.append({_FILES[0]: tum_rows(poses.stamps, poses.T_world_camera)})  # type: ignore[arg-type]
+            if not path.frames and UNSCALED in predictor.model_state:
+                mark_unscaled(folder)
             path.extend(poses)
             if viewer:
                 viewer.draw(path)
@@ -113,14 +117,3 @@ def _predict(
 
 def _progress(frames: int, seconds: float) -> str:
     return f"{frames} frames, {frames / seconds:.1f} a second"
-
-
-@contextlib.contextmanager
-def _stopping_on_signals(source: Recording | LiveSource) -> Iterator[None]:
-    """Ctrl-C is how a camera's input ends, so it finishes the work instead of abandoning it."""
-    with contextlib.ExitStack() as stack:
-        if isinstance(source, LiveSource) and threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                earlier = signal.signal(number, lambda *_: source.stop())
-                stack.callback(signal.signal, number, earlier or signal.SIG_DFL)
-        yield

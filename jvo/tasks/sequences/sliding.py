@@ -3,7 +3,7 @@
 import collections
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from jvo.tasks.sequences import forward
 from jvo.tasks.sequences.config import SequencesConfig
 from jvo.tasks.sequences.data import make_example
 from jvo.tasks.sequences.images import Image
-from jvo.tasks.sequences.windows import slide, stitch
+from jvo.tasks.sequences.windows import Subsequence, slide, stitch
 from jvo.training.predictor import Predictor
 from jvo.training.task import Batch
 from jvo.trajectory import Trajectory
@@ -31,26 +31,27 @@ class Piece(NamedTuple):
 
 
 def follow(
-    predictor: Predictor,
-    config: SequencesConfig,
-    frames: Iterable[tuple[float, Image]],
-    source: int,
-    *,
-    corruption_seed: int | None = None,
+    predictor: Predictor, config: SequencesConfig, frames: Iterable[tuple[float, Image]], source: int
 ) -> Iterator[Piece]:
     """`frames` are stamps and images of the model's size. No more than a window of them is held."""
+    label = encoding_once(predictor, config, source)
+
+    def labelled() -> Iterator[tuple[Subsequence[float], _Labels]]:
+        for held, new in slide(frames, config.window.size, config.window.overlap):
+            stamps, images = zip(*held, strict=True)
+            yield Subsequence(list(stamps), new), label(images, new)
+
+    return join_windows(config, labelled(), predictor.step)
+
+
+def join_windows(
+    config: SequencesConfig, windows: Iterable[tuple[Subsequence[Any], _Labels]], step: int
+) -> Iterator[Piece]:
+    """From each window's stamps and labels, in order. `step` is the model's, for a message."""
     T_world_latest = np.eye(4)
-    # A corruption is drawn anew for each window, so its frames are no longer those of the last one.
-    label = (
-        encoding_once(predictor, config, source)
-        if corruption_seed is None
-        else window_by_window(predictor, config, source, corruption_seed)
-    )
-    for number, (held, new) in enumerate(slide(frames, config.window.size, config.window.overlap)):
-        stamps, images = zip(*held, strict=True)
-        labels = label(images, new)
+    for number, ((stamps, new), labels) in enumerate(windows):
         if not np.isfinite(labels).all():
-            raise JvoError(f"the model of step {predictor.step} gave a motion that is not finite.")
+            raise JvoError(f"the model of step {step} gave a motion that is not finite.")
         T = stitch(T_world_latest, labels, new, config.labels)
         T, T_world_latest = T if number else np.concatenate([T_world_latest[None], T]), T[-1]
         yield Piece(Trajectory(T, np.array(stamps[-len(T) :])), labels)
@@ -63,7 +64,8 @@ def encoding_once(predictor: Predictor, config: SequencesConfig, source: int) ->
     features: collections.deque[np.ndarray] = collections.deque(maxlen=size - 1)
 
     def label(images: Sequence[Image], new: int) -> _Labels:
-        for first in range(len(images) - 1 - new, len(images) - 1, stride):
+        start = len(images) - 1 - new if features else 0  # It may take over in the middle of a path.
+        for first in range(start, len(images) - 1, stride):
             part = images[first : first + stride + 1]
             batch = _batch_of_one(make_example(part, source, stride + 1))
             encoded = forward.encode(config.model, config.statistics, *weights, batch)
@@ -76,10 +78,14 @@ def encoding_once(predictor: Predictor, config: SequencesConfig, source: int) ->
 
 
 def window_by_window(
-    predictor: Predictor, config: SequencesConfig, source: int, corruption_seed: int | None = None
+    predictor: Predictor,
+    config: SequencesConfig,
+    source: int,
+    corruption_seed: int | None = None,
+    first_window: int = 0,
 ) -> Labeller:
     """Runs the whole model on each window."""
-    numbers = itertools.count()
+    numbers = itertools.count(first_window)
 
     def label(images: Sequence[Image], new: int) -> _Labels:
         example = make_example(images, source, config.window.size)
@@ -94,7 +100,20 @@ def _batch_of_one(example: Batch) -> Batch:
     return jax.tree.map(lambda x: x[None], example)
 
 
+def labeller(
+    predictor: Predictor,
+    config: SequencesConfig,
+    source: int,
+    corruption_seed: int | None,
+    first_window: int = 0,
+) -> Labeller:
+    if corruption_seed is None:
+        return encoding_once(predictor, config, source)
+    # A corruption is drawn anew for each window, so its frames are no longer those of the last one.
+    return window_by_window(predictor, config, source, corruption_seed, first_window)
+
+
 def compile_window(predictor: Predictor, config: SequencesConfig, *, corrupted: bool = False) -> None:
     """Runs a blank window, so that neither a timing nor a camera waits for the compiler."""
     blank = np.zeros((config.height, config.width, 3), np.uint8)
-    next(follow(predictor, config, enumerate([blank] * 2), 0, corruption_seed=0 if corrupted else None))
+    labeller(predictor, config, 0, 0 if corrupted else None)([blank] * 2, 1)

@@ -15,7 +15,7 @@ from jvo.tasks.sequences.encoders import Frames
 from jvo.tasks.sequences.forward import Weights
 from jvo.tasks.sequences.images import OTHER, given_moments, normalise, statistics_table
 from jvo.training.console import note
-from jvo.training.starting import jit_for_one_call
+from jvo.training.loop.starting import jit_for_one_call
 from jvo.training.task import ModelState, Params
 
 _CALIBRATION_SEGMENTS = 16

@@ -5,7 +5,7 @@ import functools
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jvo.config import build, to_plain
+from jvo.config.schema import build, to_plain
 from jvo.labels.units import METRES, UNSCALED
 from jvo.tasks.sequences import network, starting, tfds
 from jvo.tasks.sequences.config import SequencesConfig

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jvo.data.tfds_building import Contents, build_data_set
-from jvo.data.tfds_reading import Prepared, TfdsConfig, import_tfds
+from jvo.data.importing import import_tfds
+from jvo.data.tfds.building import Contents, build_data_set
+from jvo.data.tfds.reading import Prepared, TfdsConfig
+from jvo.data.tfds.records import Record
 from jvo.tasks.sequences.clips import SPLITS, Clip
 from jvo.tasks.sequences.config import SequencesConfig
 from jvo.trajectory import Trajectory
@@ -45,6 +47,7 @@ def _clips(config: SequencesConfig, prepared: Prepared, split: str) -> list[Clip
             source=int(index["sources"][number]),
             image=lambda frame: examples[rows.start + frame]["image"],
             unit=int(index["units"][number]),
+            record=lambda frame: Record(examples, int(rows.start) + frame),
         )
 
     return list(map(clip, range(len(index["names"]))))

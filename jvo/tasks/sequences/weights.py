@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 from jvo.errors import UserError
+from jvo.nn.layers import BatchNorm
 from jvo.nn.torch_weights import Source, Tensors, convert, to_flax_layout
 from jvo.tasks.sequences.config import ModelConfig, Moments
 from jvo.tasks.sequences.encoders import FLOWNET_LAYERS, FlowNet, Frames
-from jvo.tasks.sequences.layers import BatchNorm, Style, Valid
+from jvo.tasks.sequences.layers import Style, Valid
 
 Variables = dict[str, Any]  # Flax's "params" and "batch_stats".
 

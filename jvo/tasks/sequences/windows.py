@@ -13,12 +13,12 @@ from jvo.tasks.sequences.motion import Convention, to_path
 _T = TypeVar("_T")
 
 
-class Window(NamedTuple, Generic[_T]):
+class Subsequence(NamedTuple, Generic[_T]):
     frames: list[_T]
     new: int  # How many of its last frames have no pose yet. The others are context.
 
 
-def slide(frames: Iterable[_T], size: int, overlap: int) -> Iterator[Window[_T]]:
+def slide(frames: Iterable[_T], size: int, overlap: int) -> Iterator[Subsequence[_T]]:
     """Windows as soon as they fill. The last reaches further back, so that it ends at the last frame."""
     held: collections.deque[_T] = collections.deque(maxlen=size)
     new = -1  # The first frame is the origin.
@@ -26,10 +26,10 @@ def slide(frames: Iterable[_T], size: int, overlap: int) -> Iterator[Window[_T]]
         held.append(frame)
         new += 1
         if len(held) == size and new >= size - overlap:
-            yield Window(list(held), new)
+            yield Subsequence(list(held), new)
             new = 0
     if new > 0:
-        yield Window(list(held), new)
+        yield Subsequence(list(held), new)
 
 
 def stitch(

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jvo.geometry import boxes
-from jvo.recordings.pixels import to_bytes
+from jvo.recordings.media.pixels import to_bytes
 from jvo.tasks.watershed.pages import Detections, Image, Objects, join
 
 

@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Interval, MultipleOf
 
-from jvo.config import Count, Index, Positive, Share
-from jvo.data.tfds_reading import TfdsConfig
+from jvo.config.schema import Count, Index, Positive, Share, ShareBelowOne
+from jvo.data.tfds.reading import TfdsConfig
 from jvo.errors import UserError
 
 STRIDES = (1, 8, 16, 32)  # Of the decoder's outputs. The first is its last block, enlarged from stride 4.
@@ -134,6 +134,8 @@ class ModelConfig:
     decoders: tuple[tuple[Stamp, ...], ...] = (("energy", "classes", "boxes"),)
     help: bool = False
     size_unit: Positive = 16.0  # Pixels that the box head counts as 1.
+    init: Literal["torch", "original"] = "torch"  # PyTorch's first weights, or those of TensorFlow's slim.
+    norm_decay: ShareBelowOne = 0.9  # Of BatchNorm's statistics, in each step.
     pretrained: str | None = None
     start_from: Path | None = None
     take: Literal["backbone", "segmentation", "detector"] = "detector"
@@ -168,7 +170,7 @@ class PredictConfig:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WatershedConfig:
     root: Path | None = None
-    tfds: TfdsConfig | None = None
+    tfds: TfdsConfig | None = None  # It stands in for `root`.
     paired: tuple[Path, ...] = ()
     classes: tuple[str, ...] | None = None
     skip_classes: tuple[str, ...] = ()
@@ -204,20 +206,22 @@ class WatershedConfig:
                 raise UserError(
                     f"task.predict.{key} leaves nothing: the top energy is {self.levels - 1}. Lower it."
                 )
-        if self.root and self.tfds:
-            raise UserError("task.root and task.tfds are both set. Set one of them to null.")
         if self.rare.up + self.rare.full > 1:
             raise UserError(
                 "task.rare.up and task.rare.full are shares of the examples. Keep their sum to 1."
             )
         for key in ("paired", "classes", "skip_classes"):
-            if getattr(self, key) and not (self.root or (self.tfds and key != "paired")):
+            if getattr(self, key) and not (self.root or self.tfds):
                 raise UserError(f"task.{key} is set, but task.root is not. Give the data set's folder there.")
 
     @property
     def members(self) -> int:
         """The images that are stacked as the channels of one example."""
         return 1 + len(self.paired)
+
+    @property
+    def needs_masks(self) -> bool:
+        return any(assign.shape == "mask" for assign in self.assigns.by_term.values())
 
     @property
     def channels(self) -> int:

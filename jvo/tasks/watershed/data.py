@@ -1,15 +1,18 @@
 """From labelled pages to batches of one shape."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from jvo.data.cache import BoundedCache
 from jvo.data.cursor import Cursor
 from jvo.data.pipeline import batches
+from jvo.data.tfds.images import record_of
+from jvo.data.tfds.reading import TfdsConfig
+from jvo.data.tfds.records import reading_ahead
 from jvo.errors import UserError
-from jvo.tasks.watershed import rare, targets, views
+from jvo.tasks.watershed import rare, targets, tfds, views
 from jvo.tasks.watershed.config import WatershedConfig
 from jvo.tasks.watershed.pages import Image, Labels, Objects, Page, Scene, as_masks, join
 from jvo.tasks.watershed.sources import load_members
@@ -17,6 +20,7 @@ from jvo.training.task import Batch
 
 Group = tuple[Page, ...]  # A page, and those that are paired with it.
 _SHOWN_BOXES = 2048
+_PATCH_BYTES = 2**30
 
 
 class WatershedData:
@@ -25,8 +29,7 @@ class WatershedData:
     def __init__(self, config: WatershedConfig) -> None:
         self.config = config
         self._cache = BoundedCache(config.cache_megabytes * 2**20)
-        self._patches: dict[tuple[int, int], Scene] = {}
-        self._needs_masks = any(assign.shape == "mask" for assign in config.assigns.by_term.values())
+        self._patches = BoundedCache(_PATCH_BYTES)
 
     @functools.cached_property
     def _members(self) -> Sequence[Labels]:
@@ -48,7 +51,7 @@ class WatershedData:
                 origin = self.config.root or "task.tfds"
                 raise UserError(f"{origin}: no training page has an object. Check the annotations.")
         pages = (page for groups in splits.values() for group in groups for page in group)
-        if self._needs_masks and (bare := next((page for page in pages if not page.read_masks), None)):
+        if self.config.needs_masks and (bare := next((page for page in pages if not page.read_masks), None)):
             raise UserError(
                 f"the page '{bare.id}' has no masks or pixel labels, which `shape: mask` draws from. "
                 "Add them (see docs/watershed-data.md), or choose another shape in task.assigns."
@@ -60,15 +63,28 @@ class WatershedData:
 
     def dataset(self, split: str, cursor: Cursor) -> Iterable[Batch]:
         groups = self.splits[split]
-        return batches(
-            lambda i, rng: self.example(groups[i], rng if cursor.shuffle else None), len(groups), cursor
-        )
+
+        def load(index: int, rng: np.random.Generator) -> Batch:
+            return self.example(groups[index], rng if cursor.shuffle else None, cursor.terms, cursor.options)
+
+        stored = reading_ahead(load, lambda index, _: [record_of(page.source) for page in groups[index]])
+        return batches(stored, len(groups), cursor)
+
+    def store_tfds(self, target: TfdsConfig) -> str:
+        _ = self.splits  # It refuses pages that lack the masks.
+        return tfds.store(self.config, target, self._members)
+
+    @functools.cached_property
+    def _numbers(self) -> Mapping[Page, int]:
+        """For the cache's keys: a page itself is another object in each worker."""
+        pages = (page for split in self._members[0].splits.values() for page in split)
+        return {page: number for number, page in enumerate(pages)}
 
     def image(self, group: Group, size: tuple[int, int]) -> Image:
         def load() -> Image:
             return np.concatenate([views.resize(page.read(self.config.channels), size) for page in group], -1)
 
-        return self._cache.get((group, size), load)
+        return self._cache.get((self._numbers[group[0]], size), load)
 
     def scene(self, group: Group, scale: float | None = None) -> Scene:
         """At a scale of training or, with none, as detection sees it."""
@@ -78,14 +94,24 @@ class WatershedData:
             views.scaled_size(config.view, size, scale) if scale else views.detection_size(config, size),
         )
         masks = None
-        if self._needs_masks:
+        if config.needs_masks:
             masks = self._cache.get(
-                group, lambda: [list(page.read_masks()) for page in group if page.read_masks]
+                self._numbers[group[0]],
+                lambda: [list(page.read_masks()) for page in group if page.read_masks],
             )
         return Scene(image, _trained_on(group, masks).moved(np.divide(image.shape[1::-1], group[0].size)))
 
-    def example(self, group: Group, rng: np.random.Generator | None) -> Batch:
-        """A random view for training or, with no `rng`, a fixed one. Targets have an axis for the members."""
+    def example(
+        self,
+        group: Group,
+        rng: np.random.Generator | None,
+        terms: Collection[str] | None = None,
+        options: Collection[str] | None = None,
+    ) -> Batch:
+        """A random view for training or, with no `rng`, a fixed one. Its maps have an axis for the members.
+
+        It has those that a phase's `terms` and `options` read, or all.
+        """
         config, size = self.config, self._canvas
         if rng is None:
             scene = views.crop(config.view, self.scene(group, views.middle_scale(config.view)), None)
@@ -96,8 +122,10 @@ class WatershedData:
             members = [scene.objects.pick(scene.objects.member == m) for m in range(config.members)]
         example: Batch = {"image": views.pad(scene.image, size), "assigns": {}}
         for term, assign in config.assigns.by_term.items():
+            if terms is not None and all(name.partition("/")[0] != term for name in terms):
+                continue
             whole = config.view.centre_on == "whole"
-            drawn = [targets.make_targets(assign, x, size, config.levels, whole) for x in members]
+            drawn = [targets.draw_maps(assign, x, size, whole) for x in members]
             example["assigns"][term] = {
                 str(stride): {key: np.stack([x[key] for x in maps], 2) for key in maps[0]}
                 for stride, *maps in zip(assign.strides, *drawn, strict=True)
@@ -110,7 +138,7 @@ class WatershedData:
             shown.boxes,
             shown.member,
         )
-        if config.model.help:
+        if config.model.help and (options is None or "help" in options):
             example["help"] = targets.help_map(scene.objects, size)
         return example
 
@@ -140,12 +168,13 @@ class WatershedData:
         return rare.choose_symbols([_trained_on(group) for group in self.splits["train"]])
 
     def _patch(self, page: int, index: int) -> Scene:
-        if (page, index) not in self._patches:
+        def cut() -> Scene:
             scene = self.scene(self.splits["train"][page], views.middle_scale(self.config.view))
             image, objects = views.cut_around(scene, index, self.config.rare.patch)
             # The copy lets the page go. What was cut off is forgotten, or markers would land next door.
-            self._patches[page, index] = Scene(image.copy(), objects.as_seen())
-        return self._patches[page, index]
+            return Scene(image.copy(), objects.as_seen())
+
+        return self._patches.get((page, index), cut)
 
 
 def _trained_on(group: Group, masks: Sequence[Sequence[np.ndarray]] | None = None) -> Objects:

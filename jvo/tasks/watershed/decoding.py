@@ -1,19 +1,22 @@
 """From the pixels above the energy cutoff to detections: components, votes, sizes and scores."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
+import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.ndimage
 import scipy.spatial
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from jvo.geometry import boxes
 from jvo.tasks.watershed.config import PredictConfig
 from jvo.tasks.watershed.pages import Detections
 
 _LIKELIEST = 8  # Classes kept for each pixel. Any other has a probability under 1/9 there.
+_PIXELS_AT_ONCE = 2**14
 
 
 class Pixels(NamedTuple):
@@ -27,20 +30,30 @@ class Pixels(NamedTuple):
     sizes: Float[np.ndarray, "n _"]  # Height and width, or nothing for a network with no box head.
 
 
-def above_cutoff(maps: Mapping[str, np.ndarray], cutoff: int, corner: tuple[int, int] = (0, 0)) -> Pixels:
-    """`maps` are the network's outputs for one image, or for a part of it that starts at `corner`."""
-    at = np.nonzero(maps["level"] > cutoff)
-    count = len(at[0])
-    chances = maps["classes"][at][:, 1:] if "classes" in maps else np.ones((count, 1), np.float32)
-    order = np.argsort(-chances, axis=1, kind="stable")[:, :_LIKELIEST]
-    return Pixels(
-        places=(np.stack(at[::-1], 1) + corner).astype(np.int32),
-        levels=maps["level"][at],
-        energies=maps["energy"][at],
-        classes=(order + 1).astype(np.uint16),
-        chances=np.take_along_axis(chances, order, 1),
-        sizes=maps["sizes"][at] if "sizes" in maps else np.zeros((count, 0), np.float32),
-    )
+def above_cutoff(
+    outputs: Mapping[str, Any], member: int, core: tuple[slice, slice], cutoff: int, corner: tuple[int, int]
+) -> Pixels:
+    """From the network's `outputs` for a tile at `corner` of the page, in its `core` rows and columns.
+
+    They stay on the device, where the classes of a large tile take hundreds of megabytes. Only the map of
+    levels comes to the host, and then what is kept of the pixels above the cutoff.
+    """
+    level = np.asarray(outputs["level"])[0, :, :, member]
+    places = np.argwhere(level[core] > cutoff) + [span.start for span in core]
+    size = min(level.size, _PIXELS_AT_ONCE)  # One shape for any number, so that it compiles once.
+    groups = np.pad(places, ((0, size - len(places) % size), (0, 0))).astype(np.int32).reshape(-1, size, 2)
+    parts = jax.device_get([_at_pixels(outputs, member, group) for group in groups])
+    columns = (np.concatenate(column)[: len(places)] for column in zip(*parts, strict=True))
+    return Pixels((places[:, ::-1] + corner).astype(np.int32), level[*places.T], *columns)
+
+
+@jax.jit
+def _at_pixels(outputs: Mapping[str, Array], member: int, places: Int[Array, "n 2"]) -> tuple[Array, ...]:
+    """The energies, classes, chances and sizes at these rows and columns."""
+    at, count = {name: x[0, *places.T, member] for name, x in outputs.items()}, len(places)
+    chances = at["classes"][:, 1:] if "classes" in at else jnp.ones((count, 1))
+    chances, order = jax.lax.top_k(chances, min(_LIKELIEST, chances.shape[1]))
+    return at["energy"], (order + 1).astype(jnp.uint16), chances, at.get("sizes", jnp.zeros((count, 0)))
 
 
 def decode(pixels: Pixels, config: PredictConfig) -> Detections:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from jvo.config import build
+from jvo.config.schema import build
 from jvo.errors import UserError
 from jvo.geometry import boxes
-from jvo.recordings.pixels import to_bytes
+from jvo.recordings.media.pixels import to_bytes
 from jvo.tasks.watershed import network, views
 from jvo.tasks.watershed.config import WatershedConfig
 from jvo.tasks.watershed.decoding import Pixels, above_cutoff, decode
@@ -26,7 +26,7 @@ def detect(predictor: Predictor, image: np.ndarray) -> tuple[Detections, list[st
         raise UserError(
             "detect takes 8-bit pixels of shape (height, width[, 3]), and a run with no task.paired."
         )
-    (found,) = detect_pages(predictor, config, [to_bytes(image, config.channels, 255)])
+    (found,) = detect_pages(predictor.on_device, config, [to_bytes(image, config.channels, 255)])
     names = detected_classes(config, network.class_names(predictor.local_weights()[1]))
     return found, [names[kind - 1] for kind in found.classes]
 
@@ -64,8 +64,8 @@ def detect_scaled(
     for (top, y0, y1), (left, x0, x1) in itertools.product(*spans[::-1]):
         outputs = run({"image": views.pad(image[top : top + tile[1], left : left + tile[0]], tile)[None]})
         for member, found in enumerate(parts):
-            core = np.s_[0, y0 - top : y1 - top, x0 - left : x1 - left, member]
-            found.append(above_cutoff({key: x[core] for key, x in outputs.items()}, options.cutoff, (x0, y0)))
+            core = np.s_[y0 - top : y1 - top, x0 - left : x1 - left]
+            found.append(above_cutoff(outputs, member, core, options.cutoff, (left, top)))
     joined = (Pixels._make(map(np.concatenate, zip(*found, strict=True))) for found in parts)
     return [on_page(decode(pixels, options), size, page_size) for pixels in joined]
 

@@ -1,7 +1,7 @@
 """Scores a split as `jvo predict` would treat its pages, beside the baseline."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import jax
 import numpy as np
@@ -10,14 +10,16 @@ from jvo.report import page
 from jvo.report.training import score_table
 from jvo.tasks.watershed import baseline, exports, metrics, network, pictures, targets, views
 from jvo.tasks.watershed.config import WatershedConfig
-from jvo.tasks.watershed.data import WatershedData
+from jvo.tasks.watershed.data import Group, WatershedData
 from jvo.tasks.watershed.decoding import Pixels, decode
 from jvo.tasks.watershed.detection import detect_scaled, detected_classes, on_page
 from jvo.tasks.watershed.pages import Detections, Objects, Page, Scene
+from jvo.tasks.watershed.supervision import supervise_batch
 from jvo.training.predictor import Predictor
 from jvo.training.task import Batch, Results
 
 _CLASSES_IN_METRICS = 24  # Each metric is a curve in the report. `jvo test --out` has all classes.
+_supervise_batch = jax.jit(supervise_batch, static_argnums=(0, 1))
 _predict_targets = jax.jit(network.predict_targets, static_argnums=0)
 
 
@@ -29,10 +31,7 @@ class Evaluator:
     def evaluate(self, predictor: Predictor, split: str) -> Results:
         config, groups = self._config, self._data.splits[split]
         network.check_classes(predictor.local_weights()[1], self._data.classes)
-        found = []
-        for group in groups:
-            image = self._data.image(group, views.detection_size(config, group[0].size))
-            found += detect_scaled(predictor, config, image, group[0].size)
+        found = [page for pages in predictor.spread(self._detect, groups) for page in pages]
         scores, pages, classes = self._score(split, found), self._pages(split), self._classes
         summary = scores.summary()
         baselines = {"components": self._baseline(split)} if "train" in self._data.splits else {}
@@ -63,12 +62,18 @@ class Evaluator:
 
     def illustrate(self, predictor: Predictor, batch: Batch) -> dict[str, page.Picture]:
         """The stitched picture of a batch's first example."""
-        example = jax.tree.map(lambda x: np.asarray(x[0]), batch)
-        image = example["image"]
-        predicted = _predict_targets(self._config, *predictor.local_weights(), image[None])
-        predicted = jax.tree.map(lambda x: np.asarray(x)[0], predicted)
-        found = detect_scaled(predictor, self._config, image, image.shape[1::-1])
-        picture = pictures.stitched(self._config, example, predicted, found, f"step {predictor.step}")
+        batch, weights = jax.tree.map(lambda x: np.asarray(x[:1]), batch), predictor.local_weights()
+        supervised = _supervise_batch(self._config, len(weights[1]["classes"]), batch)
+        predicted = _predict_targets(self._config, *weights, batch["image"])
+        example, supervised, predicted = jax.tree.map(
+            lambda x: np.asarray(x)[0], (batch, supervised, predicted)
+        )
+        found = detect_scaled(
+            predictor.on_device, self._config, example["image"], example["image"].shape[1::-1]
+        )
+        picture = pictures.stitched(
+            self._config, example, supervised, predicted, found, f"step {predictor.step}"
+        )
         return {"Targets beside predictions": picture}
 
     def ceiling(self, split: str) -> metrics.Scores:
@@ -80,6 +85,11 @@ class Evaluator:
                 pixels = true_pixels(config, Scene(image, objects.pick(objects.member == member)))
                 found.append(on_page(decode(pixels, config.predict), image.shape[1::-1], group[0].size))
         return self._score(split, found)
+
+    def _detect(self, predictor: Predictor, groups: Sequence[Group]) -> Iterator[list[Detections]]:
+        for group in groups:
+            image = self._data.image(group, views.detection_size(self._config, group[0].size))
+            yield detect_scaled(predictor.on_device, self._config, image, group[0].size)
 
     @property
     def _classes(self) -> tuple[str, ...]:
@@ -104,15 +114,19 @@ class Evaluator:
 def true_pixels(config: WatershedConfig, scene: Scene) -> Pixels:
     """What a network that matched every target would give."""
     assigns, size = config.assigns.by_term, scene.image.shape[1::-1]
-    maps = {
-        term: targets.make_targets(assigns[term], scene.objects, size, config.levels)[0]["target"]
-        for term in ("energy", "classes", "boxes")
-        if term in assigns
+    drawn = {
+        stamp: targets.draw_maps(x, scene.objects, size)[0]
+        for stamp, x in assigns.items()
+        if stamp == x.stamp
     }
-    at = np.nonzero(np.round(maps["energy"]) > config.predict.cutoff)
-    levels = np.round(maps["energy"][at])
-    classes = maps["classes"][at][:, None] if "classes" in maps else np.ones((len(levels), 1), int)
-    sizes = maps["boxes"][at] if "boxes" in maps else np.zeros((len(levels), 0))
+    energy = np.round((config.levels - 1) * drawn["energy"]["heights"])
+    levels = energy[at := np.nonzero(energy > config.predict.cutoff)]
+    classes = np.ones((len(levels), 1), int)
+    if "classes" in drawn:
+        classes = drawn["classes"]["classes"][at][:, None].clip(
+            0, 1 if assigns["classes"].head == "binary" else None
+        )
+    sizes = drawn["boxes"]["sizes"][at] if "boxes" in drawn else np.zeros((len(levels), 0))
     return Pixels(
         np.stack(at[::-1], 1),
         levels,

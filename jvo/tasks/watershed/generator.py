@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from jvo.config import build, to_plain
-from jvo.files import make_output_folder, write_atomically
-from jvo.recordings.photos import write_image
+from jvo.config.schema import build, to_plain
+from jvo.recordings.media.photos import write_image
+from jvo.support.files import make_output_folder, write_atomically
 from jvo.tasks.watershed.config import ScoresConfig
 from jvo.tasks.watershed.glyphs import draw_scores
 from jvo.tasks.watershed.layouts.deepscores import (

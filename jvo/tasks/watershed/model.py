@@ -37,7 +37,13 @@ class WatershedNet(nn.Module):
             hint = jnp.zeros_like(images[..., :1]) if hint is None else hint
             mix = nn.Conv(images.shape[-1], (3, 3), kernel_init=_passing_the_image, name="help")
             images = nn.relu(mix(jnp.concatenate([images, hint], -1)))
-        backbone = ResNet(config.depth, config.backbone_width, stages=config.stages, name="backbone")
+        backbone = ResNet(
+            config.depth,
+            config.backbone_width,
+            stages=config.stages,
+            norm_decay=config.norm_decay,
+            name="backbone",
+        )
         taps = backbone((images - _MEAN) / _DEVIATION, training)
         groups = [[head for head in self.heads if head.stamp in stamps] for stamps in config.decoders]
         for number, heads in enumerate(filter(None, groups), 1):

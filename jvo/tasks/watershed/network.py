@@ -12,8 +12,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jvo.errors import UserError
+from jvo.nn.initialisers import LayerInit, redraw
 from jvo.tasks.watershed.config import WatershedConfig
 from jvo.tasks.watershed.model import Head, Maps, WatershedNet
+from jvo.tasks.watershed.supervision import supervise_batch
 from jvo.training.task import Aux, Batch, Context, ModelState, Outputs, Params
 
 _REGRESSED = ("energy_reg", "boxes")
@@ -27,7 +29,16 @@ def init(
     # A row for each name, so that their count is a shape, which compiled code can read.
     texts = [json.dumps(name).encode() for name in classes]
     names = np.array([list(text.ljust(max(map(len, texts)))) for text in texts], np.uint8)
-    return variables.pop("params"), variables | {"classes": jnp.asarray(names)}
+    params = variables.pop("params")
+    params = redraw(key, params, _slim_init) if config.model.init == "original" else params
+    return params, variables | {"classes": jnp.asarray(names)}
+
+
+def _slim_init(path: str, shape: tuple[int, ...]) -> LayerInit | None:
+    """TensorFlow's slim has Xavier's uniform law for a convolution, and a truncated He's in a ResNet."""
+    if path.startswith("backbone"):
+        return LayerInit(jax.nn.initializers.he_normal())
+    return None if path == "help" else LayerInit(jax.nn.initializers.xavier_uniform())
 
 
 def class_names(state: ModelState) -> tuple[str, ...]:
@@ -44,7 +55,7 @@ def check_classes(state: ModelState, classes: Sequence[str]) -> None:
 def loss(
     config: WatershedConfig, params: Params, state: ModelState, batch: Batch, context: Context
 ) -> tuple[Float[Array, " b"], Aux]:
-    """A term for each assign, and one for each of its strides where it has several. The loss is their sum."""
+    """A term for each assign in the batch, and for its strides if it has several. The loss is their sum."""
     hint = None
     if context.training and "help" in context.phase.options:
         if not 0 <= (share := context.phase.options["help"]) <= 1:
@@ -53,22 +64,20 @@ def loss(
             )
         hint = noisy_help(batch["help"], share, context.keys).astype(context.dtype)
     maps, state = _apply(config, params, state, batch["image"].astype(context.dtype), hint, context.training)
-    assigns, terms = config.assigns.by_term, {}
-    for term, assign in assigns.items():
+    supervised, terms = supervise_batch(config, len(state["classes"]), batch), {}
+    for term, wanted in supervised.items():
+        assign = config.assigns.by_term[term]
         unit = config.model.size_unit if assign.stamp == "boxes" else 1
         by_stride = {
             f"{term}/stride_{stride}": _masked_loss(
-                maps[assign.head][stride],
-                assign.head in _REGRESSED,
-                unit,
-                **batch["assigns"][term][str(stride)],
+                maps[assign.head][stride], assign.head in _REGRESSED, unit, *wanted[str(stride)]
             )
             for stride in assign.strides
         }
         combine = jnp.mean if assign.aggregate == "avg" else jnp.min
         terms[term] = combine(jnp.stack(list(by_stride.values())), axis=0)
         terms |= by_stride if len(by_stride) > 1 else {}
-    return jnp.stack([terms[term] for term in assigns]).sum(0), Aux(state, terms)
+    return jnp.stack([terms[term] for term in supervised]).sum(0), Aux(state, terms)
 
 
 def noisy_help(truth: Array, truthful_share: float, keys: Array) -> Float[Array, "b height width 1"]:

@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped, UInt8
 
 from jvo.geometry import boxes
-from jvo.recordings.photos import read_photo
-from jvo.recordings.pixels import to_bytes
+from jvo.recordings.media.photos import read_photo
+from jvo.recordings.media.pixels import to_bytes
 
 Image = UInt8[np.ndarray, "height width channels"]
 Pair = Sequence[float] | np.ndarray  # x and y.

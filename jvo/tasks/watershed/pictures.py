@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from jvo.recordings.pixels import to_bytes
+from jvo.recordings.media.pixels import to_bytes
 from jvo.report.overlays import ESTIMATE, TRUTH, Canvas, Colour
 from jvo.report.page import Picture
 from jvo.tasks.watershed.config import Assign, WatershedConfig
@@ -19,9 +19,14 @@ _OVERLAY_SIDES = (768, 4096)
 
 
 def stitched(
-    config: WatershedConfig, example: Batch, predicted: Mapping, found: Sequence[Detections], caption: str
+    config: WatershedConfig,
+    example: Batch,
+    supervised: Mapping,
+    predicted: Mapping,
+    found: Sequence[Detections],
+    caption: str,
 ) -> Picture:
-    """A row for the input with its boxes, and one for each assign and stride: target, prediction, weights."""
+    """A row for the input with its boxes, and for each drawn assign and stride: target, output, weights."""
     rows = []
     for member, detections in enumerate(found):
         image = to_bytes(np.split(example["image"], config.members, -1)[member].copy(), 3, 255)
@@ -33,12 +38,10 @@ def stitched(
         hint = _grey(example["help"], 1) if "help" in example else image
         rows.append([*first, _panel(hint, "help" if "help" in example else "input")])
         for term, assign in config.assigns.by_term.items():
-            for stride in assign.strides:
-                drawn = {key: x[:, :, member] for key, x in example["assigns"][term][str(stride)].items()}
-                maps = _coloured(
-                    assign, config.levels, drawn["target"], predicted[assign.head][stride][:, :, member]
-                )
-                maps.append(_grey(drawn["weight"], drawn["weight"].max()))
+            for stride in assign.strides if term in supervised else ():
+                target, weight = (x[:, :, member] for x in supervised[term][str(stride)])
+                maps = _coloured(assign, config.levels, target, predicted[assign.head][stride][:, :, member])
+                maps.append(_grey(weight, weight.max()))
                 captions = (f"{term} target, stride {stride}", f"{term} predicted", f"{term} loss mask")
                 rows.append(
                     [_panel(_at_size(x, image), text) for x, text in zip(maps, captions, strict=True)]

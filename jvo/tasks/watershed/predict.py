@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.files import make_output_folder, write_atomically
-from jvo.recordings.photos import find_photos, read_photo, write_image
+from jvo.recordings.media.photos import find_photos, read_photo, write_image
 from jvo.report import page
 from jvo.report.overlays import Canvas
+from jvo.support.files import make_output_folder, write_atomically
 from jvo.tasks.watershed import exports, network, pictures
 from jvo.tasks.watershed.config import WatershedConfig
 from jvo.tasks.watershed.detection import detect_pages, detected_classes
@@ -41,7 +41,7 @@ def predict_files(config: WatershedConfig, predictor: Predictor, request: Reques
                     f"{group[0]}: differs in size from an image that is paired with it. Resize one."
                 )
             for path, image, found in zip(
-                group, images, detect_pages(predictor, config, images), strict=True
+                group, images, detect_pages(predictor.on_device, config, images), strict=True
             ):
                 pages.append(exports.Detected(ids[path], names[path], image.shape[1::-1], found))
                 if len(pages) <= config.predict.overlays:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from jvo.data.holdout import held_out_indices
+from jvo.data.tfds.reading import Prepared
 from jvo.errors import UserError
 from jvo.geometry import boxes
 from jvo.tasks.watershed.classes import class_indices
@@ -19,6 +20,7 @@ from jvo.tasks.watershed.layouts.muscima import read_muscima
 from jvo.tasks.watershed.layouts.tfds import read_tfds
 from jvo.tasks.watershed.layouts.voc import read_voc
 from jvo.tasks.watershed.pages import Labels, Masks, Page, as_masks, make_objects
+from jvo.tasks.watershed.tfds import open_members
 from jvo.training.console import say
 from jvo.training.devices import is_leader
 
@@ -28,10 +30,14 @@ _WARNINGS = 20
 
 def load_members(config: WatershedConfig) -> list[Labels]:
     """The data set, and those whose pages are paired with its own, in the same order and classes."""
-    if config.root:
+    if config.tfds:
+        if (prepared := Prepared(config.tfds)).is_indexed:
+            return open_members(config, prepared)
+        if config.paired:
+            raise UserError(f"{prepared.folder}: has no paired pages. Set task.paired to [].")
+        listings = [read_tfds(prepared)]
+    elif config.root:
         listings = [_read(root, config) for root in (config.root, *config.paired)]
-    elif config.tfds:
-        listings = [read_tfds(config.tfds)]
     else:
         return [draw_scores(config.scores)]
     classes, indices = class_indices(listings, config)

@@ -1,20 +1,17 @@
-"""Draws an assign's target and the weight of each pixel in its loss, on the host."""
+"""Draws an assign's markers, on the host: they come in any number and size, and their order counts."""
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
 from jvo.geometry import boxes
 from jvo.tasks.watershed import markers
-from jvo.tasks.watershed.config import Assign, ClassAssign, EnergyAssign
+from jvo.tasks.watershed.config import Assign, EnergyAssign
 from jvo.tasks.watershed.pages import Objects
 
-REG_BACKGROUND = -10.0
 _EXPONENTS = {"linear": 1.0, "root": 0.5, "quadratic": 2.0}
-_GROWTH = np.ones((7, 7), np.uint8)  # 3 pixels in each of 8 directions.
 _HELP = EnergyAssign(marker=None, share=0.8, shape="square")
 
 
@@ -23,10 +20,12 @@ class Drawing(NamedTuple):
     owners: Int[np.ndarray, "height width"]  # 0 for the background, else 1 + the object's index.
 
 
-def make_targets(
-    assign: Assign, objects: Objects, size: tuple[int, int], levels: int, centre_on_whole: bool = False
+def draw_maps(
+    assign: Assign, objects: Objects, size: tuple[int, int], centre_on_whole: bool = False
 ) -> list[dict[str, np.ndarray]]:
-    """`target` and `weight` at each of the assign's strides, for an image of `size` (width, height)."""
+    """At each of the assign's strides, for an image of `size` (width, height): the markers' `heights`, or
+    their objects' `classes` and, for boxes, `sizes` as (height, width). All are 0 on the background.
+    """
     if centre_on_whole and assign.marker:
         objects = objects._replace(boxes=objects.whole)
     full, results = draw(assign, objects, size), []
@@ -42,8 +41,7 @@ def make_targets(
                 for n, side in zip(coarse_size, size, strict=True)
             )
             drawing = Drawing(full.heights[y[:, None], x], full.owners[y[:, None], x])
-        target, labels = stamp(assign, drawing, objects, levels)
-        results.append({"target": target, "weight": loss_weights(assign.balance, drawing.owners > 0, labels)})
+        results.append(_maps(assign, drawing, objects))
     return results
 
 
@@ -88,35 +86,15 @@ def draw(assign: Assign, objects: Objects, size: tuple[int, int]) -> Drawing:
     return Drawing(heights, owners)
 
 
-def stamp(
-    assign: Assign, drawing: Drawing, objects: Objects, levels: int
-) -> tuple[np.ndarray, Int[np.ndarray, "height width"]]:
-    """The target, and the labels that `by_class` balances: energy levels, or else classes."""
-    if isinstance(assign, EnergyAssign):
-        energy = (levels - 1) * drawing.heights
-        labels = np.round(energy).astype(np.int32)
-        return np.where(drawing.owners, energy, REG_BACKGROUND) if assign.loss == "reg" else labels, labels
-    labels = np.append(0, objects.classes).astype(np.int32).take(drawing.owners)
-    if isinstance(assign, ClassAssign):
-        labels = labels.clip(0, 1) if assign.resolution == "binary" else labels
-        return labels, labels
-    sizes_hw = np.concatenate([np.zeros((1, 2)), boxes.sizes(objects.boxes)[:, ::-1]], dtype=np.float32)
-    return sizes_hw.take(drawing.owners, axis=0), labels
-
-
-def loss_weights(
-    balance: str, foreground: Bool[np.ndarray, "height width"], labels: Int[np.ndarray, "height width"]
-) -> Float[np.ndarray, "height width"]:
-    """Only their ratios matter: the loss is divided by their sum."""
-    if balance == "none":
-        return np.ones(labels.shape, np.float32)
-    if balance == "mask_bg":
-        return foreground.astype(np.float32)
-    groups = cv2.dilate(foreground.astype(np.uint8), _GROWTH) if balance == "fg_bg_balanced" else labels
-    weights = (groups.size / np.bincount(groups.ravel()).clip(1)).astype(np.float32)
-    if balance == "by_class_no_bg":
-        weights[0] = 0
-    return weights.take(groups)
+def _maps(assign: Assign, drawing: Drawing, objects: Objects) -> dict[str, np.ndarray]:
+    if assign.stamp == "energy":
+        return {"heights": drawing.heights}
+    tables = {"classes": np.append(0, objects.classes).astype(np.uint16)}
+    if assign.stamp == "boxes":
+        tables["sizes"] = np.concatenate(
+            [np.zeros((1, 2)), boxes.sizes(objects.boxes)[:, ::-1]], dtype=np.float32
+        )
+    return {name: table.take(drawing.owners, axis=0) for name, table in tables.items()}
 
 
 def _marker(assign: Assign, objects: Objects, index: int, width: int, height: int) -> markers.Marker:

@@ -4,7 +4,7 @@ import functools
 
 from jaxtyping import Array
 
-from jvo.config import build, to_plain
+from jvo.config.schema import build, to_plain
 from jvo.tasks.watershed import network
 from jvo.tasks.watershed.config import WatershedConfig
 from jvo.tasks.watershed.data import WatershedData
@@ -36,6 +36,7 @@ def make_task(config: WatershedConfig) -> Task:
         illustrate=evaluator.illustrate,
         phase_options=("help",) if config.model.help else (),
         own_state=("classes",),
+        store_tfds=data.store_tfds,
         serving=functools.partial(serving, config),
         config={"name": "watershed", **to_plain(config)},
     )

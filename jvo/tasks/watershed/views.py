@@ -8,7 +8,7 @@ import numpy as np
 
 from jvo.errors import UserError
 from jvo.geometry import boxes
-from jvo.recordings.images import MAX_PIXELS
+from jvo.recordings.media.images import MAX_PIXELS
 from jvo.tasks.watershed.config import ViewConfig, WatershedConfig
 from jvo.tasks.watershed.pages import Image, Scene
 

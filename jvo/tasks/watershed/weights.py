@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jvo.nn.pretrained import load_backbone
 from jvo.tasks.watershed.config import ModelConfig
-from jvo.training import checkpoints
+from jvo.training.storage import checkpoints
 from jvo.training.task import ModelState, Params
 from jvo.tree import leaves_by_path
 

@@ -1,8 +1,10 @@
 """From `jvo generate` to predictions, with networks of a few thousand weights."""
 
 import json
+import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
@@ -88,6 +90,25 @@ def test_a_detector_gives_boxes(jvo, tmp_path):
     assert (row["bbox"], row["score"]) == ([0, 0, 64, 64], 0)
 
 
+@pytest.mark.slow
+def test_recording_flags_pick_frames_which_give_what_their_images_give(jvo, tmp_path):
+    (folder := tmp_path / "dress").mkdir()
+    for number, image in enumerate(sorted(Path("data/Images").rglob("*.*"))):
+        shutil.copy(image, folder / f"{number}{image.suffix}")
+    loose = predict(jvo, tmp_path / "loose", "locator", folder)
+    picked = predict(jvo, tmp_path / "picked", "locator", folder, "--start", 1, "--stop", 5, "--stride", 2)
+    assert [row["file_name"] for row in picked] == [f"{folder}#1", f"{folder}#3"]
+    np.testing.assert_allclose(
+        [x["keypoints"] for x in picked], [x["keypoints"] for x in loose[1:5:2]], atol=0.02
+    )
+
+    video = cv2.VideoWriter(str(folder / "a.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 64))
+    for _ in range(3):
+        video.write(np.zeros((64, 64, 3), np.uint8))
+    video.release()
+    assert len(predict(jvo, tmp_path / "video", "locator", folder / "a.avi")) == 3
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -96,7 +117,7 @@ def test_a_detector_gives_boxes(jvo, tmp_path):
         (("locator", "data/Images", "task.predict.category=dres"), "dress"),
         (("locator", "data/Annotations/val.csv", "task.predict.category=dress"), "lists no dress"),
         (("locator", "data/Annotations/val.csv", "data/Images"), "must be the only input"),
-        (("locator", "data/Images", "--stride", "2"), "--stride does not apply to this run"),
+        (("locator", "data/Annotations/val.csv", "--stride", "2"), "--stride does not apply to this run"),
     ],
 )
 def test_mistakes_are_named_and_write_nothing(jvo, tmp_path, arguments, message):

@@ -1,7 +1,9 @@
 """Views, targets, losses and decoding, against closed forms."""
 
+import colorsys
 import dataclasses
 
+import cv2
 import jax
 import numpy as np
 import pytest
@@ -21,7 +23,7 @@ from jvo.tasks.keypoints import (
     pipeline,
     targets,
 )
-from jvo.tasks.keypoints.augment import recolour
+from jvo.tasks.keypoints.colours import blur, recolour, shift_hsv
 from jvo.tasks.keypoints.data import choose_view, make_example
 from jvo.tasks.keypoints.garments import draw_garments
 from jvo.tasks.keypoints.model import Head
@@ -99,13 +101,31 @@ def test_augmented_labels_stay_on_their_pixels(seed, size):
     np.testing.assert_allclose(example["points"][2], centre, atol=0.1)
 
 
-def test_each_change_of_colour_happens_when_asked():
+@pytest.mark.parametrize("name", ["blur", "grey", "noise", "hue", "contrast"])
+def test_each_change_of_colour_happens_to_its_share_of_the_images(name):
     off = AugmentConfig(blur=0, grey=0, noise=0, hue=0, contrast=0)
-    image, rng = DRESS.photo.read(), np.random.default_rng(1)
-    assert recolour(rng, image, off) is image
-    for name in ("blur", "grey", "noise", "hue", "contrast"):
-        changed = recolour(rng, image, dataclasses.replace(off, **{name: 1}))
-        assert changed.dtype == np.uint8 and 0 < np.abs(changed - image.astype(int)).mean() < 80
+    images = np.random.default_rng(1).integers(256, size=(200, 8, 8, 3), dtype=np.uint8)
+    keys = jax.random.split(jax.random.key(0), len(images))
+    assert recolour(keys, images, 0, off) is images
+    changed = jax.jit(recolour, static_argnums=3)(keys, images, 0, dataclasses.replace(off, **{name: 0.3}))
+    changes = np.abs(np.asarray(changed) - images).mean((1, 2, 3))
+    assert 45 < np.count_nonzero(changes) < 75 and changes.max() < 80
+
+
+def test_hue_and_saturation_move_as_in_colorsys():
+    image = np.random.default_rng(0).integers(256, size=(1, 300, 3)).astype(np.float32)
+    image[0, :2] = [[0, 0, 0], [90, 90, 90]]
+    expected = [
+        colorsys.hsv_to_rgb((h - 0.07) % 1, min(s + 0.05, 1), v)
+        for h, s, v in map(colorsys.rgb_to_hsv, *image[0].T)
+    ]
+    np.testing.assert_allclose(jax.jit(shift_hsv)(image, -0.07, 0.05)[0], expected, atol=1e-3)
+
+
+def test_the_blur_is_opencvs():
+    image, key = np.random.default_rng(0).random((20, 24, 3), np.float32), jax.random.key(1)
+    sigma = float(jax.random.uniform(key, minval=0.3, maxval=1.5))
+    np.testing.assert_allclose(jax.jit(blur)(key, image), cv2.GaussianBlur(image, (11, 11), sigma), atol=1e-5)
 
 
 def test_a_crop_decodes_into_the_image_and_leaves_absent_points_alone():

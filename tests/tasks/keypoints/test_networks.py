@@ -33,7 +33,7 @@ def weight_shapes(model):
 @pytest.mark.parametrize("path", sorted(Path("configs/keypoints").glob("*.yaml")), ids=lambda path: path.stem)
 def test_every_shipped_config_loads_without_its_data(path):
     task, config = load_experiment(path)
-    assert task.config["name"] == "keypoints" and config.out.name == path.stem
+    assert task.config["name"] == "keypoints" and config.out.name.endswith(path.stem)
 
 
 @pytest.mark.parametrize(

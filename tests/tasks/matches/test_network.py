@@ -8,9 +8,9 @@ from scipy import ndimage
 from jvo.errors import UserError
 from jvo.tasks.matches import load_weights
 from jvo.tasks.matches.weights import FORMAT_KEY, checked
-from jvo.tracking import learned
-from jvo.tracking.matching import Matches
-from jvo.tracking.pyramid import Pyramid
+from jvo.tracking.frontend import learned
+from jvo.tracking.frontend.matching import Matches
+from jvo.tracking.frontend.pyramid import Pyramid
 
 RNG = np.random.default_rng(0)
 IMAGE = 128 + 400 * ndimage.gaussian_filter(RNG.normal(size=(96, 96)), 2)

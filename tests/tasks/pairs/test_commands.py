@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from jvo.cli import run as run_command
-from jvo.config import build
+from jvo.config.schema import build
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert
@@ -137,7 +137,7 @@ def test_refinement_halves_the_error_and_the_prior_gives_the_predicted_motions(
         ((*ROOMS, "task.name=no_such_module:task"), "cannot be imported"),
         ((*ROOMS, "task.root=/no/such"), "/no/such/val: there is no such folder"),
         ((*ROOMS, "train.init_from=/no/such"), "/no/such: has no checkpoint"),
-        ((*ROOMS, "train.batch_size=6"), "not divisible by the 4 devices. Use a multiple of 4, such as 8."),
+        ((*ROOMS, "train.batch_size=6", "train.accumulate=4"), "6 is not divisible by train.accumulate 4"),
         ((*RECORDINGS, "task.recordings=[/no/such]"), "/no/such"),
         ((*ROOMS, "task.model.intrinsics=true"), "the matcher always uses the calibration"),
         ((*ROOMS, "task.loss={location_weight: 0, orientation_weight: 0, flow_weight: 0}"), "has no term"),
@@ -194,7 +194,8 @@ def test_real_recordings_train_and_predict(jvo, real_data, tmp_path, name, keys)
     )
     status, _, err = jvo("predict", run, path, path, "--stop", 10, "--out", tmp_path / "out")
     assert status == 0 and ("its lengths are not in metres" in err) == monocular
-    assert [len(read_trajectory(path)) for path in tmp_path.glob("out/*/trajectory.txt")] == [10, 10]
+    estimates = map(read_trajectory, tmp_path.glob("out/*/trajectory.txt"))
+    assert [(len(estimate), estimate.metric) for estimate in estimates] == [(10, not monocular)] * 2
     if monocular:
         assert "refinement needs depth images" in jvo("predict", run, path, "--refine", "--out", tmp_path)[2]
 

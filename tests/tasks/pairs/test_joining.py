@@ -24,8 +24,8 @@ from jvo.tasks.pairs.model import Estimate
 from jvo.tasks.pairs.motion import FullMotion
 from jvo.tasks.pairs.pair import Pair
 from jvo.tasks.pairs.views import ray_planes
-from jvo.tracking.estimate import Status
-from jvo.tracking.refinement import Refinement
+from jvo.tracking.backend.refinement import Refinement
+from jvo.tracking.records import Status
 from tests.labels.folders import write_tracked
 
 SMALL = {"width": 16, "height": 16, "motion": "6dof"}

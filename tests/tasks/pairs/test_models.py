@@ -1,6 +1,3 @@
-import sys
-from unittest import mock
-
 import jax
 import numpy as np
 import pytest
@@ -93,22 +90,8 @@ def test_an_imported_model_gives_pytorchs_outputs(version, name, options):
 
 
 @pytest.mark.parametrize(("depth", "channels"), [(18, 8), (50, 3)])
-def test_an_imagenet_resnet_gives_timms_features(depth, channels):
+def test_an_imagenet_resnet_gives_timms_features(timm, depth, channels):
     torch = pytest.importorskip("torch")
-    # timm imports torchvision for its data tools, which these models never call.
-    parts = [
-        "",
-        ".ops",
-        ".ops.misc",
-        ".transforms",
-        ".transforms.functional",
-        ".datasets",
-        ".models",
-        ".models.feature_extraction",
-    ]
-    stand_in = mock.MagicMock(FrozenBatchNorm2d=type("FrozenBatchNorm2d", (), {}))
-    sys.modules.update({f"torchvision{part}": stand_in for part in parts if "torchvision" not in sys.modules})
-    timm = pytest.importorskip("timm")
 
     images, model = np.random.default_rng(0).random((1, 64, 96, channels), np.float32), ResNet(depth)
     try:

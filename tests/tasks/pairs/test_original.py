@@ -10,12 +10,12 @@ import pytest
 
 from jvo.cli import train
 from jvo.cli.run_flags import experiment_from_flags
+from jvo.config.settings import flatten
 from jvo.errors import UserError
-from jvo.plain_yaml import format_yaml, parse_yaml
-from jvo.settings import flatten
+from jvo.support.plain_yaml import format_yaml, parse_yaml
 from jvo.tasks import load_run
 from jvo.tasks.pairs.original.formulas import tabulate
-from jvo.training import checkpoints
+from jvo.training.storage import checkpoints
 from jvo.tree import num_parameters
 
 ORIGINAL = Path(__file__).with_name("original.yaml")
@@ -140,6 +140,22 @@ def test_a_mistake_is_named(config_file, changes, message):
         translated(config_file(changes))
 
 
+@pytest.mark.parametrize("bins_rank", [2, 4])
+def test_frames_stored_at_the_models_size_agree_with_frames_resized_to_it(tmp_path, bins_rank):
+    def translate(size):
+        original = parse_yaml(ORIGINAL.read_text(), "")
+        shared = {"Normalize": {"rank": 1}, "DiscretizeDepth": {"rank": bins_rank}}
+        original["train"]["dataset"]["transforms"] = shared
+        original["val"]["dataset"]["transforms"] = shared | {"Resize": {"rank": 3, "params": {"size": size}}}
+        (tmp_path / "original.yaml").write_text(json.dumps(original))
+        return translated(str(tmp_path / "original.yaml"))[0]
+
+    task = translate([180, 320])
+    assert (task["width"], task["height"], task["inputs.bins.before_resize"]) == (320, 180, bins_rank < 3)
+    with pytest.raises(UserError, match=r"val\.dataset\.transforms\.Resize differs from in_height"):
+        translate([90, 160])
+
+
 def test_the_papers_config_trains_on_both_layouts(jvo, config_file, generated, tmp_path):
     """Narrowed, since compiling and running the published size takes minutes. Only its shapes are traced."""
     changes = both({"params.data_root": str(generated), "params.environment_dataset": "resized"})
@@ -156,6 +172,9 @@ def test_the_papers_config_trains_on_both_layouts(jvo, config_file, generated, t
     assert (first["fc_2_1"]["bias"] != second["fc_2_1"]["bias"]).all()
     results = json.loads((tmp_path / "vo/results.json").read_text())
     assert "rotation_mae_move_forward" in results["baselines"]["action_mean"]
+    row = json.loads((tmp_path / "vo/metrics.jsonl").read_text().splitlines()[-2])
+    errors = [x for name, x in row.items() if name.startswith("rotation_mae_")]
+    assert row["split"] == "train" and min(errors) - 1e-6 <= row["rotation_mae"] <= max(errors) + 1e-6
 
 
 def test_an_old_checkpoint_imports_and_fine_tunes(jvo, config_file, generated, tmp_path):

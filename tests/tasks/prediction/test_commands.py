@@ -22,7 +22,9 @@ TINY = [
     "task.maze={train_sequences: 8, val_sequences: 5}",
     "task.model={mlp_width: 16, mlp_layers: 0, lstm_width: 4, encoding_size: 4, untied_layers: false}",
     "task.planning={tasks: 3, replan_every: 2, max_replans: 1, layer_candidates: [3]}",
+    "task.model.cloning=true",
     "train.steps=2",
+    "train.preview_every=2",
     "train.batch_size=4",
 ]
 
@@ -52,15 +54,25 @@ def test_a_run_reports_the_prior_and_the_planner_beside_their_baselines(trained)
         "straight_line",
         "flat_cem",
         "one_sample",
+        "cloning",
     }
     for scores in (metrics, baselines["straight_line"]):
         assert {"psnr", "ssim", "position_error", "wall_crossings", "planning_success"} <= set(scores)
     assert metrics["psnr"] > metrics["psnr_single"] and metrics["planning_rollouts"] == 3 + 5
-    parts = ["reconstruction", "kl", *(name for name in metrics if name.endswith("_loss"))]
+    parts = [
+        "reconstruction",
+        "kl",
+        *(name for name in metrics if name.endswith("_loss") and "cloning" not in name),
+    ]
     assert metrics["loss"] == pytest.approx(sum(metrics[name] for name in parts) / (7 * 16 * 16), rel=1e-4)
     embedded = re.findall(r'base64,([^"]+)', (trained / "report.html").read_text())
     strips, animation, tree, _ = (Image.open(io.BytesIO(base64.b64decode(text))) for text in embedded)
     assert strips.n_frames == 1 and animation.n_frames >= 4 and tree.size == (7 * 50, 3 * 50)
+
+
+def test_tensorboard_gets_a_training_batch_beside_its_reconstruction(trained):
+    (events,) = trained.glob("tensorboard/*tfevents*")
+    assert b"train/True_sequences_each_above_its_reconstruction" in events.read_bytes()
 
 
 def test_predict_writes_frames_and_one_action_fewer_and_overwrites_nothing(trained, ends, tmp_path, jvo):
@@ -101,4 +113,4 @@ def test_predict_says_what_is_wrong_with_its_input(trained, ends, tmp_path, jvo)
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_configs_load(path):
     task, config = load_experiment(path)
-    assert task.splits()["val"] >= 60 and config.out.name == path.stem
+    assert task.splits()["val"] >= 60 and config.out.name.endswith(path.stem)

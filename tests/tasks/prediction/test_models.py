@@ -10,9 +10,10 @@ import optax
 import pytest
 from jax.sharding import PartitionSpec as P
 
-from jvo.config import build
+from jvo.config.schema import build
 from jvo.errors import UserError
 from jvo.tasks.prediction import PredictionConfig, losses, make_task
+from jvo.tasks.prediction.cloning import Cloning
 from jvo.tasks.prediction.data import SequenceData
 from jvo.tasks.prediction.model import build_model
 from jvo.tasks.prediction.planning import make_plan
@@ -20,7 +21,7 @@ from jvo.tasks.prediction.sampling import outer_frames
 from jvo.tasks.prediction.scores import score_batch
 from jvo.training import Context, Request
 from jvo.training.devices import make_mesh
-from jvo.training.step import make_context
+from jvo.training.update.step import make_context
 from jvo.tree import leaves_by_path
 
 KEY = jax.random.key(0)
@@ -213,3 +214,23 @@ def test_options_add_or_remove_the_weights_they_name():
 def test_options_that_do_not_go_together_are_refused(values, message):
     with pytest.raises(UserError, match=message):
         build(PredictionConfig, values)
+
+
+@pytest.mark.slow
+def test_cloning_learns_the_actions_at_its_own_scale_and_leaves_the_loss_as_it_is():
+    model = Variant({"mode": "state", "model": {"cloning": True, "levels": 2, "lstm_layers": 0}})
+    (total, aux), grads = jax.jit(jax.value_and_grad(model.loss, has_aux=True))(model.params, model.batch)
+    alone, weights, batch = Cloning(model.config.model, 2), model.params["cloning"], model.batch
+
+    def error(weights):
+        actions = alone.apply({"params": weights}, batch["states"], batch["end"])
+        squares = jnp.square(actions - batch["actions"])
+        return (3 * squares[:3].mean() + squares[3, 0].mean()) / 4  # The last walk has one action.
+
+    value, slopes = jax.jit(jax.value_and_grad(error))(weights)
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-6), grads["cloning"], slopes)
+    assert aux.terms["cloning_loss"].mean() == pytest.approx(float(value), rel=1e-5)
+    others = [
+        x for name, x in aux.terms.items() if name.endswith(("_loss", "nll")) and name != "cloning_loss"
+    ]
+    assert total == pytest.approx(float(sum(others).mean()) / (3 * 2), rel=1e-5)

@@ -70,4 +70,4 @@ def test_walking_straight_succeeds_only_through_a_door():
     last = control.walk_straight(Maze(2), first)
     np.testing.assert_allclose(last.position, [[1.45, 0.5], [0.95, 0.2]], atol=1e-5)
     expected = {"planning_success": 0.5, "planning_cost": 100.5, "planning_path_length": 1}
-    assert control.summarise(last, 200) == pytest.approx(expected, rel=1e-5)
+    assert control.summarise(Maze(2), last, 200) == pytest.approx(expected, rel=1e-5)

@@ -26,7 +26,10 @@ def write_kitti(root, name, frames, *, raw=False, first=0, extra=0):
         folder.mkdir(parents=True, exist_ok=True)
     for index in range(max(-extra, -first), frames + extra):
         (images / f"{first + index:0{10 if raw else 6}d}.png").write_bytes(encoded(10 + index))
-    np.savetxt(poses / f"{name}.txt", accumulate([STEP] * (frames - 1))[:, :3].reshape(-1, 12), "%.6e")
+    path = accumulate([STEP] * (frames - 1))
+    if raw:  # The frames are camera 3's, and the poses camera 0's, which lies here on the day of 04 to 10.
+        path = path @ make_pose(np.eye(3), np.array([-0.474418, 0.00187, 0.003318]))
+    np.savetxt(poses / f"{name}.txt", path[:, :3].reshape(-1, 12), "%.6e")
     return images if raw else images.parent
 
 

@@ -5,14 +5,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import Mesh
-from jax.sharding import PartitionSpec as P
 
 from jvo.errors import UserError
 from jvo.tasks.sequences import SequencesConfig, make_task, weights
 from jvo.tasks.sequences.config import ModelConfig, Moments
 from jvo.tasks.sequences.encoders import FlowNet
-from jvo.tasks.sequences.layers import BatchNorm, Style
+from jvo.tasks.sequences.layers import Style
 from jvo.tasks.sequences.model import SequenceModel
 from jvo.tasks.sequences.presets import MODELS
 from jvo.tree import num_parameters
@@ -118,25 +116,6 @@ def test_another_mean_is_folded_into_the_first_layer_of_flownet():
     centred = torch.tensor(pixels - np.float32([0.45, 0.432, 0.411] * 2)).permute(2, 0, 1)
     theirs = torch.nn.functional.conv2d(centred, peer.conv1[0].weight, peer.conv1[0].bias)
     np.testing.assert_allclose(ours + first["bias"], theirs.detach().ravel(), atol=1e-5)
-
-
-def test_batch_norm_equals_pytorch_on_the_real_rows_of_all_devices():
-    x = np.random.default_rng(0).normal(2, 3, (8, 3, 2, 5)).astype(np.float32)
-    valid = np.array([1, 1, 0, 0, 1, 0, 1, 1], bool)
-    variables = BatchNorm(False).init(jax.random.key(0), x, valid)
-    y, updated = jit(
-        jax.shard_map(
-            lambda x, valid: BatchNorm(True).apply(variables, x, valid, mutable="batch_stats"),
-            mesh=Mesh(np.array(jax.devices()), ("data",)),
-            in_specs=P("data"),
-            out_specs=(P("data"), P()),
-        )
-    )(x, valid)
-    peer = torch.nn.BatchNorm2d(5)
-    theirs = peer(torch.tensor(x[valid]).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).detach()
-    np.testing.assert_allclose(np.asarray(y)[valid], theirs, atol=1e-5)
-    np.testing.assert_allclose(updated["batch_stats"]["mean"], peer.running_mean, atol=1e-6)
-    np.testing.assert_allclose(updated["batch_stats"]["var"], peer.running_var, atol=1e-5)
 
 
 def test_he_init_has_a_forget_bias_in_the_forward_direction_alone():

@@ -9,8 +9,8 @@ from jvo.tasks.sequences.config import LossConfig, ModelConfig
 from jvo.tasks.sequences.presets import MODELS
 from jvo.training import OptimizerConfig
 from jvo.training.devices import make_mesh, replicate
-from jvo.training.optimizer import make_optimizer
-from jvo.training.step import Recipe, TrainState, compile_step
+from jvo.training.update.optimizer import make_optimizer
+from jvo.training.update.step import Recipe, TrainState, compile_step
 from jvo.tree import leaves_by_path, num_parameters
 
 RNG = np.random.default_rng(0)

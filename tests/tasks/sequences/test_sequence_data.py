@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jvo.config import build
+from jvo.config.schema import build
 from jvo.errors import UserError
 from jvo.recordings import Recording, open_recording
 from jvo.recordings.rendered.room import clearance

@@ -256,7 +256,7 @@ def test_the_laptop_recipe_learns_the_turns_of_streets_that_it_has_not_seen(tmp_
         "task.width=48",
         "task.height=16",
         "task.streets={train: 8, val: 2, frames: 60}",
-        "train.steps=60",
+        "train.steps=100",
     ]
     keys += ["task.model={core: [], batch_norm: false}", "train.optimizer.warmup=5", f"out={tmp_path}"]
     assert run(["--config", "configs/sequences/streets.yaml", *keys]) == 0

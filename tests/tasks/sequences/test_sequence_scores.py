@@ -24,6 +24,7 @@ CONFIG = SequencesConfig(width=16, height=16)
 def whole_windows(monkeypatch):
     """The stand-in has no encoder to run apart."""
     monkeypatch.setattr(sliding, "encoding_once", sliding.window_by_window)
+    monkeypatch.setattr("jvo.tasks.sequences.evaluation._WINDOWS_IN_A_ROW", 2)
 
 
 def clip(name, frames, speed, turn=0.01):
@@ -43,6 +44,7 @@ def scored(held_out, change=lambda labels: labels, config=CONFIG, stored_speed=0
         return {"labels": change(to_labels(path_of(T), config.labels))[None]}
 
     oracle.step, oracle.config = 7, RunConfig(out="unused")
+    oracle.spread = lambda work, items: list(work(oracle, items))
     oracle.model_state = {"motion": {"baseline": np.array([0, 0, 0, 0, 0, stored_speed])}}
     data = SequenceData(config)
     data.clips = {"train": [clip("a", 9, 0.5, 0)], "val": held_out}

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from experiments.benchmark.random_weights import random_predictor
-from jvo.config import build
+from jvo.config.schema import build
 from jvo.tasks.sequences import SequencesConfig, forward
-from jvo.tasks.sequences.sliding import follow, window_by_window
+from jvo.tasks.sequences.sliding import encoding_once, follow, window_by_window
 from jvo.tasks.sequences.windows import slide
+from tests.tasks.random_weights import random_predictor
 
 IMAGES = np.random.default_rng(0).integers(256, size=(15, 16, 16, 3), dtype=np.uint8)
 TINY = [
@@ -33,6 +33,10 @@ def test_each_pair_is_encoded_once_and_the_labels_are_those_of_whole_windows(pre
     monkeypatch.setattr(forward, "encode", counting)
     found = np.array([piece.labels for piece in follow(predictor, config, enumerate(IMAGES[:length]), 1)])
     label = window_by_window(predictor, config, 1)
-    expected = np.array([label(*window) for window in slide(IMAGES[:length], 6, 4)])
+    windows = list(slide(IMAGES[:length], 6, 4))
+    expected = np.array([label(*window) for window in windows])
     assert sum(pairs) == length - 1 and expected.std((0, 1)).max() > 3e-4
     np.testing.assert_allclose(found, expected, atol=2e-6, rtol=0)
+    late = encoding_once(predictor, config, 1)  # As on another device, which takes over halfway.
+    found = [late(*window) for window in windows[len(windows) // 2 :]]
+    np.testing.assert_allclose(found, expected[len(windows) // 2 :], atol=2e-6, rtol=0)

@@ -38,6 +38,21 @@ def found(*rows):
     return Detections(rows[:, :4].astype(float), rows[:, 4].astype(int), rows[:, 5])
 
 
+def pixels_above(maps, cutoff):
+    outputs = {name: x[None, :, :, None] for name, x in maps.items()}
+    return above_cutoff(outputs, 0, np.s_[0:, 0:], cutoff, (0, 0))
+
+
+def test_the_likeliest_classes_of_any_number_of_pixels_are_kept():
+    rng = np.random.default_rng(0)
+    level, classes = rng.integers(9, size=(150, 160)), rng.random((150, 160, 12), np.float32)
+    pixels = pixels_above({"level": level, "energy": level / 8, "classes": classes}, 1)
+    assert len(pixels.places) == (level > 1).sum() > 2**14
+    chances = classes[pixels.places[:, 1], pixels.places[:, 0], 1:]
+    np.testing.assert_array_equal(pixels.classes, 1 + np.argsort(-chances, kind="stable")[:, :8])
+    np.testing.assert_array_equal(pixels.chances, -np.sort(-chances)[:, :8])
+
+
 @pytest.mark.parametrize(("box_size", "height"), [("max", 12), ("mean", 6), ("median", 4)])
 def test_a_component_gives_a_centre_a_vote_a_size_and_a_score(box_size, height):
     level, classes, sizes = np.zeros((30, 30), int), np.zeros((30, 30, 3)), np.zeros((30, 30, 2))
@@ -46,10 +61,10 @@ def test_a_component_gives_a_centre_a_vote_a_size_and_a_score(box_size, height):
     classes[diagonal] = [[0.7, 0.1, 0.2], [0.7, 0.1, 0.2], [0.7, 0.1, 0.2], [0, 1, 0]]
     sizes[diagonal] = [[4, 2], [4, 2], [4, 2], [12, 2]]
     maps = {"level": level, "energy": level / 18, "classes": classes, "sizes": sizes}
-    boxes, kinds, scores = decode(above_cutoff(maps, 1), PredictConfig(box_size=box_size))
+    boxes, kinds, scores = decode(pixels_above(maps, 1), PredictConfig(box_size=box_size))
     np.testing.assert_allclose(boxes, [[20.5, 11.5 - height / 2, 22.5, 11.5 + height / 2]])
     assert kinds.tolist() == [2] and scores == pytest.approx([0.5 * 0.15])
-    assert len(decode(above_cutoff(maps, 19), PredictConfig()).boxes) == 0
+    assert len(decode(pixels_above(maps, 19), PredictConfig()).boxes) == 0
 
 
 def test_with_energy_alone_cores_share_their_region():
@@ -59,10 +74,10 @@ def test_with_energy_alone_cores_share_their_region():
     level[9:19, 2:5] = 3  # Nearer to the first core than to its own, which is at its far end.
     level[15:19, 2:5] = 9
     level[12:18, 30:36], level[13:16, 31:34] = 3, 19  # A core of 9 pixels is none.
-    boxes, _, scores = decode(above_cutoff({"level": level, "energy": level / 19}, 1), PredictConfig())
+    boxes, _, scores = decode(pixels_above({"level": level, "energy": level / 19}, 1), PredictConfig())
     assert (boxes + 0.5).tolist() == [[2, 2, 12, 8], [12, 2, 22, 8], [2, 9, 5, 19]]
     assert scores == pytest.approx([1, 10 / 19, 9 / 19])
-    pixels = above_cutoff({"level": level, "energy": level / 19}, 1)
+    pixels = pixels_above({"level": level, "energy": level / 19}, 1)
     assert len(decode(pixels, PredictConfig(min_score=0.5)).boxes) == 2
 
 

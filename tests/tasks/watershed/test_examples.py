@@ -4,9 +4,12 @@ import dataclasses
 import json
 
 import cv2
+import jax
 import numpy as np
 import pytest
 
+from jvo.data import Cursor
+from jvo.data.pipeline import first_batch
 from jvo.errors import UserError
 from jvo.tasks.watershed import (
     AssignsConfig,
@@ -21,6 +24,7 @@ from jvo.tasks.watershed import (
 from jvo.tasks.watershed.data import WatershedData
 from jvo.tasks.watershed.pages import Detections, Scene, make_objects
 from jvo.tasks.watershed.predict import predict_files
+from jvo.tasks.watershed.supervision import supervise_batch
 from jvo.training import Request, RunConfig
 
 COVERING = AssignsConfig(classes=ClassAssign(marker=None, share=1, shape="square"))
@@ -54,7 +58,7 @@ def examples(config, count=30, **changes):
 
 
 def classes(example):
-    return example["assigns"]["classes"]["1"]["target"]
+    return example["assigns"]["classes"]["1"]["classes"]
 
 
 def assert_labels_are_on_their_ink(example):
@@ -70,7 +74,7 @@ def test_views_are_scaled_cropped_mirrored_and_padded_with_white(config):
     for example in drawn:
         assert example["image"].shape == (64, 64, 1) and (example["image"][48:] == 255).all()
         assert_labels_are_on_their_ink(example)
-    assert {example["assigns"]["boxes"]["1"]["target"].max() for example in drawn} == {6, 12}
+    assert {example["assigns"]["boxes"]["1"]["sizes"].max() for example in drawn} == {6, 12}
     assert len({example["image"].tobytes() for example in drawn}) > 20
 
 
@@ -112,18 +116,32 @@ def test_paired_images_are_channels_with_targets_of_their_own(config, tmp_path):
         examples(config, paired=paired)
 
 
+def test_a_phase_gets_only_the_maps_that_it_reads(config):
+    data = WatershedData(dataclasses.replace(config, model=dataclasses.replace(config.model, help=True)))
+    whole, energy, boxes = (
+        first_batch(data.dataset("train", Cursor(0, 2, shuffle=True, terms=terms, options=options)))
+        for terms, options in [(None, None), (("energy",), ("help",)), (("boxes/stride_1",), ())]
+    )
+    assert set(whole["assigns"]) == {"energy", "classes", "boxes"}
+    np.testing.assert_equal(energy, whole | {"assigns": {"energy": whole["assigns"]["energy"]}})
+    del whole["help"]
+    np.testing.assert_equal(boxes, whole | {"assigns": {"boxes": whole["assigns"]["boxes"]}})
+
+
 def test_the_stitched_picture_has_a_row_for_each_member_assign_and_stride(config, tmp_path):
     assigns = AssignsConfig(
         energy=EnergyAssign(loss="reg", strides=(1, 8)), classes=ClassAssign(resolution="binary")
     )
     config = dataclasses.replace(config, assigns=assigns, paired=(write_blocks(tmp_path, shift=10),))
     (example,) = examples(config, 1)
+    supervised = supervise_batch(config, 2, jax.tree.map(lambda x: x[None], example))
+    supervised = jax.tree.map(lambda x: np.asarray(x[0]), supervised)
     perfect = {
-        assign.head: {int(stride): x["target"] for stride, x in example["assigns"][term].items()}
+        assign.head: {int(stride): x.target for stride, x in supervised[term].items()}
         for term, assign in assigns.by_term.items()
     }
     nothing = Detections(np.zeros((0, 4)), np.zeros(0, int), np.zeros(0))
-    sheet = pictures.stitched(config, example, perfect, [nothing] * 2, "step 1")
+    sheet = pictures.stitched(config, example, supervised, perfect, [nothing] * 2, "step 1")
     panels = sheet[18:].reshape(2, 5, 276, 3, 258, 3)[:, :, 18:]
     np.testing.assert_array_equal(panels[:, 1:, :, 0], panels[:, 1:, :, 1])
     assert (panels[0, 1] != panels[1, 1]).any() and (panels[0, 0, :, 0] != panels[0, 0, :, 1]).any()
@@ -138,7 +156,7 @@ def test_paired_images_are_predicted_together(config, tmp_path):
         def local_weights(self):
             return {}, {"classes": np.array([list(b'"cell"')])}
 
-        def __call__(self, batch):
+        def on_device(self, batch):
             return {"level": 19 * (batch["image"] < 255), "energy": np.ones(batch["image"].shape)}
 
     assigns, other = AssignsConfig(classes=None, boxes=None), write_blocks(tmp_path / "other", shift=10)

@@ -170,7 +170,7 @@ def test_damaged_xml_is_read_or_refused_with_a_message(tmp_path_factory, start, 
         ({"ImageSets/Main/test.txt": "b\n"}, "the page 'b' is in both val and test"),
         ({"Annotations/c.xml": xml()}, "c.xml: has no image of the same name"),
         ({"JPEGImages/b.jpg": (80, 60)}, "b.xml: is for an image of 40x30, but .* is 80x60"),
-        ({"JPEGImages/b.jpg": "text"}, "b.jpg: is missing, damaged or not an image"),
+        ({"JPEGImages/b.jpg": "text"}, "b.jpg: cannot be decoded"),
         (
             {"Annotations/a.xml": xml(*[thing()] * 100, thing("cta"))},
             r"a.xml:102: object 101 \('cta'\).*unknown",

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jvo.config import build, to_plain
+from jvo.config.schema import build, to_plain
+from jvo.config.settings import flatten
 from jvo.errors import UserError
-from jvo.settings import flatten
 from jvo.tasks import load_experiment
 from jvo.tasks.watershed import (
     AssignsConfig,
@@ -27,6 +27,7 @@ from jvo.tasks.watershed import (
 )
 from jvo.tasks.watershed.data import WatershedData
 from jvo.tasks.watershed.model import Refine
+from jvo.tasks.watershed.supervision import supervise_batch
 from jvo.training.task import Context, Phase
 
 ROOT = Path(__file__).parents[3]
@@ -143,11 +144,11 @@ def test_losses_of_a_constant_network_and_its_prediction():
     both = jax.jit(lambda *x: (network.loss(config, *x, context), network.predict(config, *x)))
     (total, (_, terms)), outputs = both(params, state, batch)
 
-    drawn = batch["assigns"]
-    sizes = drawn["boxes"]["1"]["target"].reshape(-1, 2)
-    background = (drawn["energy_2"]["8"]["target"] == 0).mean()
+    drawn = jax.device_get(jax.jit(supervise_batch, static_argnums=(0, 1))(config, len(data.classes), batch))
+    sizes = drawn["boxes"]["1"].target.reshape(-1, 2)
+    background = (drawn["energy_2"]["8"].target == 0).mean()
     expected = {
-        "energy": ((drawn["energy"]["1"]["target"] - 6.3) ** 2).mean(),
+        "energy": ((drawn["energy"]["1"].target - 6.3) ** 2).mean(),
         "energy_2": np.log(33) - background * np.log(14),
         "classes": (np.log(7) + np.log(20)) / 2,
         "boxes": (((sizes[sizes.all(1)] - (8, 16)) / 8) ** 2).mean(),

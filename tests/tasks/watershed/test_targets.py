@@ -5,7 +5,8 @@ import pytest
 
 from jvo.tasks.watershed import BoxAssign, ClassAssign, EnergyAssign, markers
 from jvo.tasks.watershed.pages import as_masks, make_objects
-from jvo.tasks.watershed.targets import help_map, loss_weights, make_targets
+from jvo.tasks.watershed.supervision import loss_weights, supervise
+from jvo.tasks.watershed.targets import draw_maps, help_map
 
 
 def objects(*spans, classes=None, **more):
@@ -14,7 +15,7 @@ def objects(*spans, classes=None, **more):
 
 
 def target(assign, things, size=(32, 24), stride=0, **options):
-    return make_targets(assign, things, size, 20, **options)[stride]["target"]
+    return np.asarray(supervise(assign, 20, 9, draw_maps(assign, things, size, **options)[stride]).target)
 
 
 def test_the_middle_row_of_the_9x9_marker():
@@ -123,10 +124,13 @@ def test_a_fixed_marker_may_stay_on_the_whole_object():
 def test_loss_masks(balance, expected):
     labels = np.zeros((20, 20), int)
     labels[10, 8:11] = 1, 1, 2
-    weights = loss_weights(balance, labels > 0, labels)
+    weights = np.asarray(loss_weights(balance, labels > 0, labels, 3))
     np.testing.assert_allclose(weights[[10, 10, 13, 14], [8, 10, 13, 13]], expected, rtol=1e-6)
 
 
 def test_the_background_of_a_regressed_energy_is_no_foreground():
-    (drawn,) = make_targets(EnergyAssign(loss="reg", balance="mask_bg"), objects((0, 0, 9, 9)), (32, 24), 20)
-    assert drawn["weight"].sum() == 45  # The whole-numbered points under 4 from the origin.
+    assign = EnergyAssign(loss="reg", balance="mask_bg")
+    (maps,) = draw_maps(assign, objects((0, 0, 9, 9)), (32, 24))
+    assert (
+        supervise(assign, 20, 1, maps).weight.sum() == 45
+    )  # The whole-numbered points under 4 from the origin.

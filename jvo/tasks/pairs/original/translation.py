@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from jvo.config import Count, Index, NonNegative, Positive, ShareBelowOne, convert
+from jvo.config.schema import Count, Index, NonNegative, Positive, ShareBelowOne, convert
+from jvo.config.settings import Settings, flatten, nest, read_settings
 from jvo.errors import UserError, suggest
-from jvo.settings import Settings, flatten, nest, read_settings
 from jvo.tasks.pairs.original.formulas import tabulate
 from jvo.training.console import note
 
@@ -200,16 +200,16 @@ def _data(old: _Original) -> None:
 
 def _transforms(old: _Original) -> None:
     found = {split: _read_transforms(old, split) for split in ("train", "val", "train_val") if old.has(split)}
-    for split, keys in found.items():
-        if keys != found["train"]:
-            raise old.error(
-                f"{split}.dataset.transforms", "differ from those of `train`. One model takes one input."
-            )
-    for key, value in found["train"].items():
-        if old.result.setdefault(key, value) != value:
-            raise old.error(
-                "train.dataset.transforms.Resize", "differs from in_height and in_width. Make them agree."
-            )
+    old.result |= found["train"][0]
+    for split, (keys, resizing) in found.items():
+        section = f"{split}.dataset.transforms"
+        if keys != found["train"][0]:
+            raise old.error(section, "differ from those of `train`. One model takes one input.")
+        # A split with no Resize has its frames at the model's size already, so it agrees with any that has.
+        for key, value in resizing.items():
+            if old.result.setdefault(key, value) != value:
+                other = "another split's, in its rank" if "bins" in key else "in_height and in_width"
+                raise old.error(f"{section}.Resize", f"differs from {other}. Make them agree.")
     section = "train.dataset.augmentations"
     names = old.names(section, ["VFlip", "RGBNoise", "DepthNoise"])
     old.result |= {"task.augment.swap": 0, "task.augment.flip": 0}  # The original swaps by adding records.
@@ -222,7 +222,8 @@ def _transforms(old: _Original) -> None:
             old.copy(f"{section}.{name}.params.{key}", f"task.augment.{jvo_key}", default)
 
 
-def _read_transforms(old: _Original, split: str) -> dict[str, Any]:
+def _read_transforms(old: _Original, split: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys that say what a split's transforms give, and those that say how it resizes, if it does."""
     section = (
         "transforms" if old.has("transforms") else f"{split}.dataset.transforms"
     )  # Early files share one.
@@ -231,8 +232,9 @@ def _read_transforms(old: _Original, split: str) -> dict[str, Any]:
         "task.inputs.crop": "Crop" in ranks,
         "task.inputs.colour_scale": 1 if "Normalize" in ranks else 255,
     }
+    resizing: dict[str, Any] = {}
     if "Resize" in ranks:
-        keys["task.height"], keys["task.width"] = old.take(
+        resizing["task.height"], resizing["task.width"] = old.take(
             f"{section}.Resize.params.size", tuple[Count, Count]
         )
         old.take(f"{section}.Resize.params.interpolation", Literal["BILINEAR", "bilinear"], None)
@@ -248,9 +250,10 @@ def _read_transforms(old: _Original, split: str) -> dict[str, Any]:
     params = f"{section}.DiscretizeDepth.params"
     low, high = (old.take(f"{params}.{bound}_depth", float, None) for bound in ("min", "max"))
     if (count := old.take(f"{params}.n_channels", Index, 5)) > 1 and "DiscretizeDepth" in ranks:
-        before_resize = ranks["DiscretizeDepth"] <= ranks.get("Resize", float("inf"))
-        keys["task.inputs.bins"] = {"count": count, "low": low, "high": high, "before_resize": before_resize}
-    return keys
+        keys |= {"task.inputs.bins.count": count, "task.inputs.bins.low": low, "task.inputs.bins.high": high}
+        if resizing:
+            resizing["task.inputs.bins.before_resize"] = ranks["DiscretizeDepth"] <= ranks["Resize"]
+    return keys, resizing
 
 
 def _loss(old: _Original) -> None:

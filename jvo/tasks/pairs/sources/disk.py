@@ -9,8 +9,8 @@ from jaxtyping import Float32
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert
-from jvo.recordings.images import ImageFiles
-from jvo.recordings.pixels import to_bytes
+from jvo.recordings.media.images import read_image
+from jvo.recordings.media.pixels import to_bytes
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.pair import OPTIONAL_INPUTS
 from jvo.tasks.pairs.sources.index import Files, read_index
@@ -29,7 +29,7 @@ def open_folder(config: PairsConfig, folder: Path) -> Split:
         if name.startswith(".") or not len((index := read_index(path)).action):
             continue
         if camera is None:
-            height, width = _read(folder, index.files.name(0, 1)).shape[:2]
+            height, width = read_image(folder / index.files.name(0, 1)).shape[:2]
             camera = Camera.from_fov(config.robot.fov_deg, width=width, height=height)
         T = invert(config.robot.T_base_camera) @ index.T_source_target @ config.robot.T_base_camera
         source = 2 * np.arange(len(T))
@@ -56,7 +56,7 @@ def open_folder(config: PairsConfig, folder: Path) -> Split:
 
 def _shot(config: PairsConfig, folder: Path, files: Files, camera: Camera, frame: int) -> Shot:
     def read(column: int) -> tuple[Path, np.ndarray]:
-        pixels = _read(folder, name := files.name(frame // 2, 2 * (frame % 2) + column))
+        pixels = read_image(folder / (name := files.name(frame // 2, 2 * (frame % 2) + column)))
         if pixels.shape[:2] != (camera.height, camera.width):
             raise UserError(
                 f"{folder / name}: is {pixels.shape[1]}x{pixels.shape[0]}, and this split's first frame is "
@@ -68,12 +68,6 @@ def _shot(config: PairsConfig, folder: Path, files: Files, camera: Camera, frame
     if config.inputs.colour != "none":
         colour = to_bytes(read(0)[1], 3, 65535.0)
     return Shot(colour, _to_metres(*read(1), config.depth_range) if config.depth else None)
-
-
-def _read(folder: Path, name: str) -> np.ndarray:
-    pixels = ImageFiles(folder, [name]).read(0)
-    assert pixels is not None
-    return pixels
 
 
 def _to_metres(

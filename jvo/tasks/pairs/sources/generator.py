@@ -12,12 +12,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from jvo.errors import UserError, suggest
-from jvo.files import make_output_folder, read_text, write_atomically
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert, make_pose
-from jvo.recordings.photos import write_image
+from jvo.recordings.media.photos import write_image
 from jvo.recordings.rendered.robot import Robot
 from jvo.recordings.rendered.room import FLOOR_Y, make_room
+from jvo.support.files import make_output_folder, read_text, write_atomically
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.sources.index import ACTION_NAMES, SIDES
 from jvo.tasks.pairs.sources.online import follow_shortest_path

@@ -15,7 +15,8 @@ from scipy.spatial.transform import Rotation
 
 from jvo.errors import UserError
 from jvo.geometry.host import invert, make_pose
-from jvo.plain_json import parse_json
+from jvo.support.files import decode_text
+from jvo.support.plain_json import parse_json
 from jvo.trajectory.poses import MAX_MAGNITUDE
 
 ACTION_NAMES = ("MOVE_FORWARD", "TURN_LEFT", "TURN_RIGHT")
@@ -69,16 +70,19 @@ def read_index(path: Path) -> Index:
 
 
 def _records(path: Path) -> list[Any]:
-    data = bytearray()
+    blocks, size = [], 0
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            while len(data) <= _LIMIT_BYTES and (block := file.read(2**22)):
-                data += block
+            while size <= _LIMIT_BYTES and (block := file.read(2**22)):
+                blocks.append(block)
+                size += len(block)
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path}: cannot be read ({error}). Restore the file.") from error
-    if len(data) > _LIMIT_BYTES:
+    if size > _LIMIT_BYTES:
         raise UserError(f"{path}: is over the limit of {_LIMIT_BYTES // 2**20} MiB for an index. Split it.")
-    content = parse_json(data, path)
+    text = decode_text(iter(blocks), path)
+    blocks.clear()
+    content = parse_json(text, path)
     if not isinstance(content, dict) or not isinstance(content.get("dataset"), list):
         raise UserError(f'{path}: is not an index, which is {{"dataset": [record, ...]}}. Move it elsewhere.')
     return content["dataset"]

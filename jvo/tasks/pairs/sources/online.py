@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from jvo.config.plugins import find_function
 from jvo.data.cursor import Cursor
 from jvo.data.stream import shuffled_stream
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert
-from jvo.plugins import find_function
 from jvo.recordings.rendered.planner import MAX_STEPS, follow, make_episode
 from jvo.recordings.rendered.robot import ACTIONS, Drive, Robot, roll_out
 from jvo.recordings.rendered.room import Room, make_room
@@ -73,7 +73,7 @@ def stream(config: PairsConfig, cursor: Cursor) -> Iterator[Batch]:
 
 def open_sample(config: PairsConfig) -> Split:
     """The start of the stream as a fixed split, from which the mean motions are taken."""
-    batch = next(stream(config, Cursor(config.rooms.seed, _SAMPLED_PAIRS)))
+    batch = next(stream(config, Cursor(config.rooms.seed, _SAMPLED_PAIRS, workers=0)))
     source = 2 * np.arange(_SAMPLED_PAIRS)
     pairs = Pairs(
         0 * source, source, source + 1, batch["action"], batch["collision"], batch["T_source_target"]

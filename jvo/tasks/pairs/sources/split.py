@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int, UInt8
 
+from jvo.data.tfds.records import Record
 from jvo.geometry.camera import Camera
 from jvo.geometry.host import invert
 from jvo.labels.units import METRES
@@ -29,6 +30,7 @@ class Scene(NamedTuple):
     shot: Callable[[int], Shot]
     unit: int = METRES  # Of its labels.
     fine: Recording | None = None  # Its frames as refinement takes them, if those are larger.
+    record: Callable[[int], Record] | None = None  # That holds a frame, in a prepared data set.
 
 
 class Pairs(NamedTuple):

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jvo.data.tfds_building import Contents, build_data_set
-from jvo.data.tfds_reading import Prepared, TfdsConfig, import_tfds
+from jvo.data.importing import import_tfds
+from jvo.data.tfds.building import Contents, build_data_set
+from jvo.data.tfds.reading import Prepared, TfdsConfig
+from jvo.data.tfds.records import Record
 from jvo.geometry.camera import Camera
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.pair import OPTIONAL_INPUTS
@@ -41,14 +43,17 @@ def open_prepared(config: PairsConfig, prepared: Prepared, name: str) -> Split:
     index = prepared.index(name, _KIND, _frames(config))
     pairs, examples = Pairs(*map(index.__getitem__, Pairs._fields)), prepared.examples(name, index["places"])
     has = frozenset(prepared.features.keys()) & set(OPTIONAL_INPUTS)
-    read = functools.lru_cache(16)(examples.__getitem__)  # Both frames of a pair are asked for in turn.
     # Each frame under one sortable number, with the example and the side of it that shows the frame.
     frames = (pairs.scene.astype(np.int64)[:, None] << 32) + np.stack([pairs.source, pairs.target], axis=1)
     numbers, sides = np.unique(frames, return_index=True)
 
-    def shot(scene: int, frame: int) -> Shot:
+    def place(scene: int, frame: int) -> tuple[Record, int]:
         row, side = divmod(int(sides[np.searchsorted(numbers, (scene << 32) + frame)]), 2)
-        example = read(row)
+        return Record(examples, row), side
+
+    def shot(scene: int, frame: int) -> Shot:
+        record, side = place(scene, frame)
+        example = record.read()
         colour = example[("source", "target")[side]][..., : 3 * (config.inputs.colour != "none")]
         return Shot(colour, example["depth"][side] if "depth" in has and config.depth else None)
 
@@ -56,7 +61,8 @@ def open_prepared(config: PairsConfig, prepared: Prepared, name: str) -> Split:
         fx, fy, cx, cy, width, height = index["cameras"][number].tolist()
         camera = Camera(fx=fx, fy=fy, cx=cx, cy=cy, width=int(width), height=int(height)) if fx else None
         title = f"{prepared.folder} ({index['names'][number]})"
-        return Scene(title, camera, has, functools.partial(shot, number), int(index["units"][number]))
+        unit, frame_of = int(index["units"][number]), functools.partial(shot, number)
+        return Scene(title, camera, has, frame_of, unit, record=lambda frame: place(number, frame)[0])
 
     return Split(list(map(scene, range(len(index["names"])))), pairs, bool(index["has_paths"]))
 

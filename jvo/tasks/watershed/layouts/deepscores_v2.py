@@ -11,8 +11,8 @@ from annotated_types import Interval, Len
 from typing_extensions import TypedDict  # Pydantic takes the standard one only from Python 3.12.
 
 from jvo.errors import UserError, suggest
-from jvo.files import read_text
-from jvo.plain_json import parse_json
+from jvo.support.files import read_text
+from jvo.support.plain_json import parse_json
 from jvo.tasks.watershed.layouts import listing
 from jvo.tasks.watershed.layouts.listing import Annotation, Listing, child
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.files import read_text
+from jvo.support.files import read_text
 from jvo.tasks.watershed.layouts import listing
 from jvo.tasks.watershed.layouts.listing import Annotation, Listing, child
 

@@ -1,22 +1,20 @@
 """What all layouts share: annotations as a file states them, lists of pages and of classes, and images."""
 
-import contextlib
 import csv
 import dataclasses
 import math
 import re
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from jvo.errors import UserError
-from jvo.files import read_text
-from jvo.recordings.folders import in_numeric_order
-from jvo.recordings.images import IMAGE_SUFFIXES, MAX_PIXELS
+from jvo.recordings.folders.listing import in_numeric_order
+from jvo.recordings.media.images import IMAGE_SUFFIXES, opened_image, orientation_of
+from jvo.support.files import read_text
 
 LIMIT_BYTES = 64 * 2**20  # Of one page's annotations, and of a list.
 BACKGROUND = ("background", "__background__", "_background_")
@@ -137,9 +135,9 @@ def read_class_table(path: Path) -> tuple[list[str], list[str]]:
 
 def image_size(image: Path, file: Path, stated: Sequence[float] = (0, 0)) -> tuple[int, int]:
     """From the image's header. A size that the annotations state must be that, or that turned by EXIF."""
-    with _opened(image) as opened:
+    with opened_image(image, str(image)) as opened:
         size = opened.size
-        turned = opened.format in ("JPEG", "MPO") and opened.getexif().get(0x0112, 1) in (5, 6, 7, 8)
+        turned = orientation_of(opened).transpose
     choices = [size[::-1], size] if turned else [size]
     if not all(stated):  # Labelling tools write 0 where they could not tell.
         return choices[0]
@@ -155,8 +153,8 @@ def masks_from_labels(
     path: Path, size: tuple[int, int], edges: Float[np.ndarray, "n 4"], values: Sequence[int]
 ) -> list[np.ndarray]:
     """Within each box, the pixels of a label image that have the object's value."""
-    with _opened(path) as opened:
-        labels = np.atleast_3d(opened)  # A palette's indices, not its colours.
+    with opened_image(path, str(path)) as opened:
+        labels = np.atleast_3d(np.asarray(opened))  # A palette's indices, not its colours.
     if labels.shape[1::-1] != size or (labels[..., :3] != labels[..., :1]).any():
         raise UserError(
             f"{path}: must be a grey or palette image of {size[0]}x{size[1]}, as large as its page."
@@ -170,23 +168,6 @@ def masks_from_labels(
             "numbered differently from the annotations. Export both again, or choose a shape other than mask."
         )
     return masks
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    from PIL import Image
-
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as opened:
-            if opened.width * opened.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield opened
-    except Image.DecompressionBombError as error:
-        raise UserError(f"{path}: is over the limit of {MAX_PIXELS:,} pixels. Cut it into parts.") from error
-    except (OSError, ValueError, SyntaxError) as error:
-        raise UserError(
-            f"{path}: is missing, damaged or not an image. Restore it, or remove its page."
-        ) from error
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from typing import NoReturn
 from xml.parsers import expat
 
 from jvo.errors import UserError
-from jvo.files import read_text
+from jvo.support.files import read_text
 from jvo.tasks.watershed.layouts.listing import LIMIT_BYTES, number
 
 MAX_DEPTH = 32

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from jvo.data.tfds_reading import Prepared, TfdsConfig
+from jvo.data.tfds.images import StoredImage
+from jvo.data.tfds.reading import Prepared
+from jvo.data.tfds.records import Record
 from jvo.errors import UserError
-from jvo.recordings.images import decode_image
+from jvo.recordings.media.images import opened_image
 from jvo.tasks.watershed.layouts.listing import Annotation, Listing
 
 _SPLITS = {"train": "train", "validation": "val", "val": "val", "test": "test"}
 
 
-def read_tfds(source: TfdsConfig) -> Listing:
-    prepared = Prepared(source)
+def read_tfds(prepared: Prepared) -> Listing:
     features = prepared.features
     objects = features["objects"] if {"image", "objects"} <= set(features.keys()) else None
     if not (hasattr(objects, "keys") and {"bbox", "label"} <= set(objects.keys())):  # type: ignore[union-attr]
@@ -28,7 +29,10 @@ def read_tfds(source: TfdsConfig) -> Listing:
         raise UserError(f"{prepared.folder}: its `label` is no ClassLabel with names. Name another data set.")
     for split in (name for name in prepared.splits if name in _SPLITS):
         examples = prepared.examples(split, undecoded=["image"])
-        pages = [_annotation(prepared, split, examples, number, classes) for number in range(len(examples))]
+        pages = [
+            _annotation(prepared, split, Record(examples, number), example, classes)
+            for number, example in enumerate(examples)
+        ]
         if any(page.names for page in pages):  # Most test splits keep their labels secret.
             splits[_SPLITS[split]] = pages
     if "train" not in splits:
@@ -37,16 +41,11 @@ def read_tfds(source: TfdsConfig) -> Listing:
 
 
 def _annotation(
-    prepared: Prepared, split: str, examples: Sequence[Any], number: int, classes: Sequence[str]
+    prepared: Prepared, split: str, record: Record, example: Any, classes: Sequence[str]
 ) -> Annotation:
-    from PIL import Image
-
-    example, origin = examples[number], f"{prepared.folder}: example {number} of '{split}'"
-    try:
-        with Image.open(io.BytesIO(example["image"])) as image:
-            size = image.size
-    except (OSError, Image.DecompressionBombError) as error:
-        raise UserError(f"{origin}: its image cannot be read. Prepare the data set again.") from error
+    origin = f"{prepared.folder}: example {record.number} of '{split}'"
+    with opened_image(io.BytesIO(example["image"]), origin) as image:
+        size = image.size
     objects = example["objects"]
     if len(unlabelled := np.flatnonzero(np.less(objects["label"], 0))):
         raise UserError(f"{origin}: object {unlabelled[0] + 1} has no class. Label it, and prepare it again.")
@@ -55,11 +54,11 @@ def _annotation(
     if "is_difficult" in objects:  # TFDS keeps VOC's pixels, which count from 1 and include the last.
         edges[:, :2] = np.maximum(edges[:, :2] - 1, 0)
     ignored = objects.get("is_difficult", objects.get("is_crowd"))
-    name = example.get("image/filename", f"{split}_{number}")
+    name = example.get("image/filename", f"{split}_{record.number}")
     return Annotation(
         id=Path(name.decode(errors="replace") if isinstance(name, bytes) else name).stem,
         file=Path(prepared.folder),
-        image=lambda: decode_image(examples[number]["image"], origin, upright=False),
+        image=StoredImage(record, origin),
         size=size,
         names=[classes[label] for label in objects["label"]],
         boxes=edges - 0.5,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.files import read_text
+from jvo.support.files import read_text
 from jvo.tasks.watershed.layouts import listing
 from jvo.tasks.watershed.layouts.listing import Annotation, Listing, child
 from jvo.tasks.watershed.layouts.plain_xml import read_xml

@@ -1,0 +1,1 @@
+"""Methods against sequences: from folders of results and ground truth to a paper's table."""

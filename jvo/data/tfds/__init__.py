@@ -1,0 +1,1 @@
+"""Prepared TFDS data sets: writing one, opening one, and reading its records."""

@@ -1,0 +1,1 @@
+"""Runs a loader in other processes, out of the way of the training process and of its lock."""

@@ -1,0 +1,84 @@
+"""Linear algebra on small matrices, one for each of many points.
+
+Arrays of points keep the point axis last, as in `"3 n"`. Poses then act by `T @ points`, and a CPU fills its
+vector registers with neighbouring points.
+"""
+
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Scalar = Float[Array, ""]
+Matrices2 = Float[Array, "2 2 n"]
+
+_Tree = TypeVar("_Tree")
+
+
+def keep(tree: _Tree) -> _Tree:
+    """Has arrays computed once and stored. XLA would otherwise repeat their arithmetic inside each user."""
+    return jax.lax.optimization_barrier(tree)
+
+
+def solve_positive(matrix: Float[Array, "k k"], right: Float[Array, "k ..."]) -> Float[Array, "k ..."]:
+    """Solves a positive semi-definite system. Directions that it leaves open get zero."""
+    # Damping relative to the diagonal holds in any units, and is just above the rounding.
+    damped = matrix + jnp.diag(25 * jnp.finfo(matrix.dtype).eps * jnp.diag(matrix) + 1e-9)
+    return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(damped), True), right)
+
+
+def gram(rows: Float[Array, "*batch k n"]) -> Float[Array, "*batch k k"]:
+    """`rows @ rows.T`. Product kernels take rows in eights, and filling up with zeros makes them faster."""
+    *batch, count, length = rows.shape
+    padded = keep(jnp.concatenate([rows, jnp.zeros_like(rows, shape=(*batch, -count % 8, length))], axis=-2))
+    return (padded @ padded.mT)[..., :count, :count]
+
+
+def safe_step(information: Float[Array, "k k"], gradient: Float[Array, " k"]) -> Float[Array, " k"]:
+    """The Gauss-Newton step, or none if it is not finite."""
+    step = solve_positive(information, gradient)
+    return jnp.where(jnp.isfinite(step).all(), step, 0)
+
+
+def matrices2(xx: Array, xy: Array, yx: Array, yy: Array) -> Matrices2:
+    return jnp.stack([jnp.stack([xx, xy]), jnp.stack([yx, yy])])
+
+
+def isotropic(variances: Float[Array, "#n"]) -> Matrices2:
+    return jnp.eye(2)[..., None] * variances
+
+
+def invert2(matrices: Matrices2) -> Matrices2:
+    """The inverses of matrices with a positive determinant."""
+    (a, b), (c, d) = matrices
+    return matrices2(d, -b, -c, a) / jnp.maximum(a * d - b * c, 1e-12)
+
+
+def whitening2(covariances: Matrices2) -> Matrices2:
+    """Matrices that turn errors of these covariances into unit ones: their inverse Cholesky factors."""
+    (xx, xy), (_, yy) = covariances
+    first = jax.lax.rsqrt(xx)
+    second = jax.lax.rsqrt(jnp.maximum(yy - xy * xy / xx, 1e-4 * yy))
+    return matrices2(first, jnp.zeros_like(xx), -xy / xx * second, second)
+
+
+def multiply(
+    left: Float[Array, "i j *points"], right: Float[Array, "j k *points"]
+) -> Float[Array, "i k *points"]:
+    """A small matrix product for each point, written out so that it fuses into one loop over the points."""
+    left, right = keep((left, right))
+    terms = [left[:, j, None] * right[j] for j in range(len(right))]
+    return keep(sum(terms[1:], terms[0]))
+
+
+def transform(T: Float[Array, "i j"], points: Float[Array, "j n"]) -> Float[Array, "i n"]:
+    """`T @ points`, written out. A library's product takes longer to call than this takes to run."""
+    return apply(T[..., None], points)
+
+
+def apply(
+    matrices: Float[Array, "i j *points"], vectors: Float[Array, " j *points"]
+) -> Float[Array, " i *points"]:
+    """A small matrix-vector product for each point."""
+    return multiply(matrices, vectors[:, None])[:, 0]

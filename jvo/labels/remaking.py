@@ -1,0 +1,93 @@
+"""Tracks a recording again when its frames are no longer those of its result.
+
+The user's result is left as it is. The new one goes to `labels/` in jvo's cache, which may be removed at any
+time. So does the checksum of a recording's frames, which are read again only when one of its files changes.
+"""
+
+import contextlib
+import functools
+import tempfile
+import time
+from pathlib import Path
+
+from jvo.config.schema import build
+from jvo.config.settings import read_settings
+from jvo.data.frame_cache import source_key
+from jvo.errors import UserError
+from jvo.labels.summary import Summary, read_summary
+from jvo.recordings import Recording
+from jvo.recordings.checks import check_rig, corrected
+from jvo.recordings.checksum import Checksum, stored_in
+from jvo.slam import results
+from jvo.slam.config import SlamConfig
+from jvo.support.files import make_output_folder, read_text, write_atomically
+from jvo.support.signals import end_as
+from jvo.tracking.runtime.compiled import cache_folder
+from jvo.tracking.runtime.inputs import choose_mode
+from jvo.training.console import note
+
+
+def up_to_date(summary: Summary) -> Summary:
+    """This result if it is of the recording as that is now, and otherwise one that is."""
+    if (stored := summary.checksum) is None:
+        return summary
+    selection = summary.selection
+    recording = summary.open().select(selection.start, selection.stop, selection.step)
+    recording = recording.select(stop=stored.frames) if summary.interrupted else recording
+    mode = choose_mode(recording, summary.mode)
+    as_tracked = recording.decoding(grey=stored.channels == 1, depth=mode == "rgbd", right=mode == "stereo")
+    if (now := _checksum(as_tracked, summary)) == repr(stored):
+        return summary
+    folder = cache_folder() / "labels" / source_key([summary.folder / results.SUMMARY], now)
+    note(f"{summary.folder}: {recording.path} has changed since, so the labels are made again in {folder}.")
+    if not folder.exists():
+        try:
+            _track(recording, summary, folder)
+        except UserError as error:
+            raise UserError(f"{summary.folder}: its recording has changed, and fails now. {error}") from error
+    return read_summary(folder)
+
+
+def _checksum(recording: Recording, summary: Summary) -> str:
+    start = Checksum.start(recording)
+    files = [*stored_in(recording), *map(Path, summary.options.get("calib", ()))]
+    key = source_key(files, summary.options, summary.mode, summary.corrections, recording.numbers, start)
+    path = cache_folder() / "labels" / f"{key}.txt"
+    with contextlib.suppress(UserError):
+        return read_text(path, limit_bytes=1024)
+    text = repr(functools.reduce(Checksum.adding, corrected(recording, summary.corrections).frames(), start))
+    with contextlib.suppress(UserError):
+        make_output_folder(path.parent)
+        write_atomically(path, text)
+    return text
+
+
+def _track(recording: Recording, summary: Summary, folder: Path) -> None:
+    """With the first run's flags and config. The folder appears only when it is complete."""
+    from jvo.slam.run import track_recording
+
+    mode, numbers = choose_mode(recording, summary.mode), recording.numbers
+    settings = read_settings(*filter(Path.is_file, [summary.folder / results.CONFIG]))
+    recording, rig = check_rig(recording, mode)
+    origin = {
+        "recording_options": summary.options,
+        "selection": [numbers.start, numbers.stop, numbers.step],
+        "rig": rig.as_json(),
+    }
+    make_output_folder(folder.parent)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        *_, signals = track_recording(
+            recording,
+            mode,
+            partial := Path(scratch, folder.name),
+            config=build(SlamConfig, settings.values, origins=settings.origins),
+            mask=recording.read_mask(summary.mask) if summary.mask else None,
+            loops=summary.closed_loops,
+            origin=origin,
+            watch=lambda *_: None,
+            began=time.perf_counter(),
+        )
+        if signals:
+            end_as(signals[0])
+        with contextlib.suppress(OSError):  # Another process was first.
+            partial.rename(folder)

@@ -1,0 +1,95 @@
+"""What the `summary.json` of `jvo track` says of the frames that were tracked, and how to open them again."""
+
+import contextlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jvo.config.schema import build, convert
+from jvo.errors import UserError
+from jvo.recordings import Recording, open_recording
+from jvo.recordings.checks import Corrections
+from jvo.recordings.checksum import Checksum
+from jvo.slam import results
+from jvo.support.files import exists, read_text
+from jvo.support.plain_json import parse_json
+from jvo.tracking.sensors.rig import Mode
+
+ADVICE = "Restore it, or run `jvo track` again."
+
+_NUMBER, _TEXT = (int, float), (str,)
+_OPTIONS = {
+    **dict.fromkeys(["fov_deg", "depth_scale", "baseline"], _NUMBER),
+    **dict.fromkeys(["image_topic", "depth_topic", "right_topic", "truth_topic"], _TEXT),
+    "calib": (list,),
+    "colour": (bool,),
+}
+
+
+class Summary(NamedTuple):
+    folder: Path
+    recording: Path
+    options: dict[str, Any]  # Of `open_recording`.
+    selection: slice
+    restarts: set[int]  # The frames that start a map.
+    metric: bool
+    mode: Mode | None
+    mask: Path | None
+    closed_loops: bool
+    interrupted: bool
+    corrections: Corrections
+    checksum: Checksum | None  # The first format has none.
+
+    def open(self, **overrides: Any) -> Recording:
+        """All of the recording, with no corrections. `overrides` replace the stored options."""
+        if not exists(self.recording):
+            raise UserError(
+                f"{self.folder}: was tracked from {self.recording}, which is not there now. Put it back, or "
+                f'correct "recording" in {results.SUMMARY}.'
+            )
+        if overrides.keys() & {"calib", "fov_deg"}:
+            overrides = {"calib": None, "fov_deg": None} | overrides
+        try:
+            return open_recording(self.recording, **self.options | overrides)
+        except UserError as error:
+            raise UserError(f"{self.folder}: its recording cannot be opened again. {error}") from error
+
+
+def read_summary(folder: Path) -> Summary:
+    path = folder / results.SUMMARY
+    if not path.is_file():
+        raise UserError(f"{path}: is missing, so the tracking did not finish. Run `jvo track` again.")
+    stored = parse_json(read_text(path, limit_bytes=16 * 2**20), path)
+    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+        if stored["format_version"] > results.FORMAT_VERSION:
+            raise UserError(f"{path}: was written by a later jvo. Update this one.")
+        with contextlib.suppress(UserError):
+            if summary := _checked(folder, stored):
+                return summary
+    raise UserError(f"{path}: is damaged, or `jvo track` did not write it. {ADVICE}")
+
+
+def _checked(folder: Path, stored: dict[str, Any]) -> Summary | None:
+    options = {k: v for k, v in stored.get("recording_options", {}).items() if v is not None}
+    start, stop, stride = selection = stored.get("selection", [None] * 3)
+    if not (
+        all(isinstance(value, _OPTIONS[name]) for name, value in options.items())
+        and all(isinstance(name, str) for name in options.get("calib", ()))
+        and all(isinstance(number, int | None) for number in selection)
+        and (stride is None or stride > 0)
+        and isinstance(stored["metric_scale"], bool)
+    ):
+        return None
+    return Summary(
+        folder=folder,
+        recording=folder / stored["recording"],  # Absolute, unless the user has corrected it.
+        options=options,
+        selection=slice(start, stop, stride),
+        restarts=set(stored.get("restarts", ())),
+        metric=stored["metric_scale"],
+        mode=convert(Mode | None, stored.get("mode"), "mode", {}),
+        mask=folder / stored["mask"] if stored.get("mask") else None,
+        closed_loops=bool(stored.get("map_keyframes")),
+        interrupted=bool(stored.get("interrupted")),
+        corrections=build(Corrections, stored.get("rig", {}).get("corrections")),
+        checksum=build(Checksum, stored["checksum"]) if "checksum" in stored else None,
+    )

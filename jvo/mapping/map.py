@@ -1,0 +1,165 @@
+"""A map, as tables of plain arrays that refer to each other's rows.
+
+Only the keyframes have poses in the map's frame. Landmarks and frames hang on keyframes, and are measured in
+their keyframe's own unit, so whatever moves or rescales the keyframes takes the points and the path along.
+"""
+
+import enum
+import typing
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from jaxtyping import Bool, Float, Float32, Float64, Int64, UInt8
+
+from jvo.geometry import similarity
+from jvo.trajectory import Trajectory
+
+Mask = Bool[np.ndarray, " keyframes"]
+
+_Table = TypeVar("_Table", bound=tuple[np.ndarray, ...])
+_DEPTH_TOLERANCE = 0.1  # `Map.cloud` takes landmarks whose depth is known to this share.
+
+
+class Keyframes(NamedTuple):
+    frames: Int64[np.ndarray, " keyframes"]  # Counted from 0 in each visit.
+    visits: Int64[np.ndarray, " keyframes"]  # 0 for the run that began the map, 1 for the next, and so on.
+    parts: Int64[np.ndarray, " keyframes"]  # The first keyframe of those that measurements join it to.
+    S_map_keyframe: Float64[np.ndarray, "keyframes 4 4"]  # A similarity, whose scale is the keyframe's unit.
+    metric: Bool[np.ndarray, " keyframes"]  # Whether it measured depths, so that its unit is the metre.
+    typical_depths: Float64[np.ndarray, " keyframes"]  # Every threshold on a length is relative to this.
+    intrinsics: Float64[np.ndarray, "keyframes 4"]
+    sizes: Int64[np.ndarray, "keyframes 2"]  # Width and height.
+    working_focals: Float64[np.ndarray, " keyframes"]  # Of the shrunk image that its descriptors are from.
+
+
+class Landmarks(NamedTuple):
+    anchors: Int64[np.ndarray, " landmarks"]  # A keyframe that sees it.
+    points_anchor: Float64[np.ndarray, "landmarks 4"]  # x / z, y / z, 1 and the inverse depth.
+    deviations: Float64[np.ndarray, " landmarks"]  # Of that inverse depth.
+    colours: UInt8[np.ndarray, "landmarks 3"]
+
+
+class Observations(NamedTuple):
+    """In the order of their keyframes. The measurements are those of `jvo.tracking.Observations`."""
+
+    keyframes: Int64[np.ndarray, " observations"]
+    landmarks: Int64[np.ndarray, " observations"]
+    pixels: Float32[np.ndarray, "observations 2"]
+    image_pixels: Float32[np.ndarray, "observations 2"]
+    covariances: Float32[np.ndarray, "observations 2 2"]
+    inverse_depths: Float32[np.ndarray, " observations"]
+    inverse_depth_deviations: Float32[np.ndarray, " observations"]
+    descriptors: UInt8[np.ndarray, "observations 128"]
+
+
+class Kind(enum.IntEnum):
+    """Where a relative-pose factor comes from."""
+
+    ODOMETRY = 0
+    DENSE = 1
+    LOOP = 2
+    GUESS = 3  # Across a loss. It holds two parts together until they meet, and enters no optimisation.
+
+
+class Factors(NamedTuple):
+    """Measured poses of one keyframe in an earlier one."""
+
+    kinds: Int64[np.ndarray, " factors"]
+    firsts: Int64[np.ndarray, " factors"]
+    seconds: Int64[np.ndarray, " factors"]
+    S_first_second: Float64[np.ndarray, "factors 4 4"]
+    information: Float64[np.ndarray, "factors 7 7"]  # Of a step on its right. Zero for a rejected loop.
+
+
+class Frames(NamedTuple):
+    """Every frame of the latest visit."""
+
+    stamps: Float64[np.ndarray, " frames"]
+    keyframes: Int64[np.ndarray, " frames"]
+    S_keyframe_camera: Float64[np.ndarray, "frames 4 4"]  # Its scale is the unit of the odometry there.
+
+
+class Map(NamedTuple):
+    keyframes: Keyframes
+    landmarks: Landmarks
+    observations: Observations
+    factors: Factors
+    frames: Frames
+
+    def trajectory(self) -> Trajectory:
+        """The path of the latest visit, in the map's frame."""
+        return Trajectory(similarity.rigid(frame_poses(self)), self.frames.stamps)
+
+    def loops(self) -> Int64[np.ndarray, "loops 2"]:
+        """Pairs of the latest visit's frames that were found to show one place, the earlier one first."""
+        frames, visits = self.keyframes.frames, self.keyframes.visits
+        links = take(self.factors, self.factors.kinds == Kind.LOOP)
+        # A redundant keyframe leaves no factor. The path passes to the keyframe that stands in for it.
+        passes = np.flatnonzero(np.diff(self.frames.keyframes)) + 1
+        passes = passes[frames[self.frames.keyframes[passes]] < passes]
+        firsts = np.append(np.minimum(links.firsts, links.seconds), self.frames.keyframes[passes])
+        pairs = np.column_stack(
+            [frames[firsts], np.append(frames[np.maximum(links.firsts, links.seconds)], passes)]
+        )
+        return np.unique(pairs[visits[firsts] == visits.max(initial=0)], axis=0)
+
+    def cloud(self) -> tuple[Float[np.ndarray, "points 3"], UInt8[np.ndarray, "points 3"]]:
+        """The positions and colours of the landmarks that several keyframes see, if their depth is known."""
+        views = np.bincount(self.observations.landmarks, minlength=len(self.landmarks.anchors))
+        known = self.landmarks.deviations < _DEPTH_TOLERANCE * self.landmarks.points_anchor[:, 3]
+        anchors, points_anchor, _, colours = take(self.landmarks, known & (views > 1))
+        points = np.einsum("nij,nj->ni", self.keyframes.S_map_keyframe[anchors], points_anchor)
+        return points[:, :3] / points[:, 3:], colours
+
+
+def frame_poses(map_: Map) -> Float[np.ndarray, "frames 4 4"]:
+    """`S_map_camera` of every frame."""
+    return map_.keyframes.S_map_keyframe[map_.frames.keyframes] @ map_.frames.S_keyframe_camera
+
+
+def rows_of(observations: Observations, keyframe: int) -> slice:
+    """Where a keyframe's observations are."""
+    return slice(*np.searchsorted(observations.keyframes, [keyframe, keyframe + 1]))
+
+
+def take(table: _Table, rows: Any) -> _Table:
+    return type(table)(*(column[rows] for column in table))
+
+
+def layout(kind: type[_Table]) -> dict[str, tuple[np.dtype, tuple[int, ...]]]:
+    """The type and the shape of a row of each column, as the table's annotations state them."""
+    return {
+        name: (np.dtype(hint.dtypes[0]), tuple(map(int, hint.dim_str.split()[1:])))
+        for name, hint in typing.get_type_hints(kind).items()
+    }
+
+
+def empty_map() -> Map:
+    kinds = typing.get_type_hints(Map).values()
+    return Map(
+        *(kind(*(np.zeros((0, *row), dtype) for dtype, row in layout(kind).values())) for kind in kinds)
+    )
+
+
+class Growing(Generic[_Table]):
+    """A copy of a table, to which rows are added in constant time."""
+
+    def __init__(self, table: _Table) -> None:
+        self._buffers, self.table = [column[:0] for column in table], take(table, slice(0))
+        self.extend(table)
+
+    def __len__(self) -> int:
+        return len(self.table[0])
+
+    def extend(self, rows: _Table) -> None:
+        start, stop = len(self), len(self) + len(rows[0])
+        if stop > len(self._buffers[0]):
+            self._buffers = [np.empty((2 * stop, *old.shape[1:]), old.dtype) for old in self.table]
+            for buffer, old in zip(self._buffers, self.table, strict=True):
+                buffer[:start] = old
+        for buffer, column in zip(self._buffers, rows, strict=True):
+            buffer[start:stop] = column
+        self.table = type(rows)(*(buffer[:stop] for buffer in self._buffers))
+
+    def append(self, *row: Any) -> None:
+        self.extend(type(self.table)(*([value] for value in row)))

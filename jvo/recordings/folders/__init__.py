@@ -1,0 +1,1 @@
+"""What the layouts share: listing and pairing images, and reading the text files beside them."""

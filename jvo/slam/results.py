@@ -1,0 +1,138 @@
+"""The files of a tracking run, written as the results come.
+
+Until the map is finished, `trajectory.txt` and `map.ply` hold the odometry's poses and points, so a run that
+is killed keeps those. The corrected ones then replace each file in one step.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from jvo.geometry import similarity
+from jvo.mapping import storage
+from jvo.mapping.map import Map, frame_poses
+from jvo.slam.causes import explain
+from jvo.support.files import write_atomically
+from jvo.support.rows import RowFiles
+from jvo.tracking.records import Cause, Estimate, Status
+from jvo.trajectory import Trajectory
+from jvo.trajectory.files.formats import tum_rows
+
+TRAJECTORY, ODOMETRY, FRAMES = "trajectory.txt", "odometry.txt", "frames.csv"
+CLOUD, MAP = "map.ply", storage.FILE
+SUMMARY, REPORT, CONFIG = "summary.json", "report.html", "config.yaml"
+FILES = (TRAJECTORY, ODOMETRY, FRAMES, CLOUD, MAP, SUMMARY, REPORT, CONFIG)
+FORMAT_VERSION = 2
+
+_COLUMNS = [
+    "frame",
+    "stamp",
+    "state",
+    "inliers",
+    "keyframe",
+    *(f"cov_{i}{j}" for i in range(6) for j in range(6)),
+]
+
+
+class Results(RowFiles):
+    """Appends frames and landmarks to a folder's files, and keeps the few numbers that the report needs.
+
+    A file is created by its first row, so a run that fails at once leaves nothing in the way of the next.
+    Frames are named by `numbers`, their places in the whole recording.
+    """
+
+    def __init__(
+        self, folder: Path, numbers: range, stamps: Float[np.ndarray, " frames"], *, metric: bool
+    ) -> None:
+        super().__init__(folder)
+        self.numbers, self._stamps, self._metric = numbers, stamps, metric
+        self._starts: list[int] = []  # The first frame of each map but the first.
+        self.count = self.landmarks = 0
+        self.T_world_camera, self._covariances = np.zeros((len(stamps), 4, 4)), np.zeros((len(stamps), 6, 6))
+        self.statuses, self._causes, self.inliers, self.is_keyframe = np.zeros((4, len(stamps)), int)
+
+    def add_frame(self, estimate: Estimate) -> None:
+        frame = estimate.frame
+        self.T_world_camera[frame], self._covariances[frame] = estimate.T_world_camera, estimate.covariance
+        self.statuses[frame], self.inliers[frame] = estimate.status, estimate.inliers
+        self.is_keyframe[frame], self._causes[frame] = estimate.is_keyframe, estimate.cause
+        pose_row = tum_rows(self._stamps[frame, None], estimate.T_world_camera[None])
+        self.append({TRAJECTORY: pose_row, ODOMETRY: pose_row, FRAMES: self._frame_row(frame, pose_row)})
+        if estimate.map_number > len(self._starts):
+            self._starts.append(frame)
+        self.count = frame + 1
+
+    def add_landmarks(self, points_world: Float[np.ndarray, "points 3"]) -> None:
+        file = self.file(CLOUD)
+        header = b"" if file.tell() else self._ply_header()
+        self.append({CLOUD: header + points_world.astype("<f4").tobytes()})
+        self.landmarks += len(points_world)
+        file.seek(0)  # The count has a fixed width, so the file is complete after every batch.
+        file.write(self._ply_header())
+
+    def correct(self, map_: Map, *, metric: bool) -> None:
+        """Replaces the odometry's results by the map's, once the files are closed."""
+        S_map_camera, self._metric = frame_poses(map_)[: self.count], metric
+        self.T_world_camera[: self.count] = similarity.rigid(S_map_camera)
+        scales = similarity.scale(S_map_camera)
+        pose_rows = tum_rows(self._stamps[: self.count], self.T_world_camera[: self.count])
+        write_atomically(self._folder / TRAJECTORY, pose_rows)
+        if not np.allclose(scales, 1):  # The covariances are in the trajectory's unit.
+            self._covariances[: self.count, :3] *= scales[:, None, None]
+            self._covariances[: self.count, :, :3] *= scales[:, None, None]
+            rows = map(self._frame_row, range(self.count), pose_rows.splitlines())
+            write_atomically(self._folder / FRAMES, "".join(rows))
+        starts = np.array([0, *self._starts])
+        parts = map_.keyframes.parts[map_.frames.keyframes[starts]]
+        self._starts = starts[1:][np.diff(parts) != 0].tolist()
+
+    def write_map(
+        self, map_: Map, points: Float[np.ndarray, "points 3"], colours: UInt8[np.ndarray, "points 3"]
+    ) -> None:
+        storage.save_map(self._folder / MAP, map_)
+        self.landmarks = len(points)
+        vertices = np.hstack([points.astype("<f4", order="C").view(np.uint8), colours])
+        write_atomically(self._folder / CLOUD, self._ply_header("red", "green", "blue") + vertices.tobytes())
+
+    def restarts(self) -> list[int]:
+        """Each frame at which the path passes between maps that were never merged, either way."""
+        return [self.numbers[frame] for frame in self._starts]
+
+    def deviations(self) -> Float[np.ndarray, "frames 2"]:
+        """Of each motion's translation and rotation."""
+        return np.sqrt(self._covariances[: self.count].diagonal(axis1=1, axis2=2).reshape(-1, 2, 3).sum(2))
+
+    def trajectory(self) -> Trajectory:
+        return Trajectory(self.T_world_camera[: self.count], self._stamps[: self.count])
+
+    def gaps(self) -> list[tuple[int, int]]:
+        """The first and the last frame of each stretch of lost ones."""
+        return [(self.numbers[first], self.numbers[stop - 1]) for first, stop in self._lost_stretches()]
+
+    def gap_causes(self) -> list[dict[str, str]]:
+        """For each of those stretches, what began it and what to do about it."""
+        return [explain(Cause(self._causes[first])) for first, _ in self._lost_stretches()]
+
+    def _lost_stretches(self) -> list[tuple[int, int]]:
+        lost = self.statuses[: self.count] == Status.LOST
+        edges = np.flatnonzero(np.diff(lost, prepend=False, append=False)).tolist()
+        return list(zip(edges[::2], edges[1::2], strict=True))
+
+    def _frame_row(self, frame: int, pose_row: str) -> str:
+        state = Status(self.statuses[frame]).name.lower()
+        cells = [
+            self.numbers[frame],
+            pose_row.split()[0],
+            state,
+            self.inliers[frame],
+            self.is_keyframe[frame],
+        ]
+        row = ",".join([*map(str, cells), *(f"{x:.8g}" for x in self._covariances[frame].ravel().tolist())])
+        return f"{row}\n" if frame else f"{','.join(_COLUMNS)}\n{row}\n"
+
+    def _ply_header(self, *colours: str) -> bytes:
+        unit = "metres" if self._metric else "the trajectory's units, which are not metres"
+        lines = ["ply", "format binary_little_endian 1.0", f"comment in {unit}"]
+        lines += [f"element vertex {self.landmarks:010d}", *(f"property float {axis}" for axis in "xyz")]
+        return "\n".join([*lines, *(f"property uchar {name}" for name in colours), "end_header\n"]).encode()

@@ -1,0 +1,1 @@
+"""What every package needs: safe reads and writes, bounded parsers and lazy exports."""

@@ -1,0 +1,1 @@
+"""Estimation: the pose of a frame, its health, and the window of keyframes."""

@@ -1,0 +1,1 @@
+"""Measurements from images: corners, matches, depths and dense alignment."""

@@ -1,0 +1,203 @@
+"""The live tracker: a frame in, a pose out. It joins the pure core to the host's map manager."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+
+import cv2
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, UInt8
+
+from jvo.errors import UserError
+from jvo.geometry.camera import Camera
+from jvo.recordings import Frame
+from jvo.tracking.backend.locate import Reweigh
+from jvo.tracking.config import DEFAULTS, TrackerConfig
+from jvo.tracking.core import live_step
+from jvo.tracking.frontend import learned
+from jvo.tracking.frontend.fixed_pixels import mask_of
+from jvo.tracking.records import Estimate, Keyframe
+from jvo.tracking.runtime import inputs
+from jvo.tracking.runtime.compiled import compile_core, compile_plainly
+from jvo.tracking.runtime.map_manager import MapManager, Positions
+from jvo.tracking.sensors.rig import Mode
+from jvo.tracking.state import Output, State, init
+
+
+class Tracker:
+    """Follows one camera. Making it compiles the core, or loads it from the cache.
+
+    Args:
+        camera: The pinhole camera of the frames, which are undistorted and, for stereo, rectified.
+        mode: "mono", "stereo" or "rgbd". Monocular poses have an arbitrary scale.
+        baseline: Metres from the left camera to the right one.
+        mask: False where the image shows something fixed to the camera.
+        config: The sizes and thresholds of each stage.
+        adopt_scale: Gives a monocular camera's results the unit of the guesses that `track` gets.
+        on_settled: Gets every frame once more, in order, when its pose is final.
+        on_keyframe: Gets each keyframe's record, just before `on_settled` gets its frame.
+        on_landmarks: Gets the map's points in the world, in batches, when they are final.
+        reweigh: A JAX function that corrects matches and their covariances; see `step`.
+        weights: Of jvo's own network for that, from `jvo.tasks.matches.load_weights`.
+    """
+
+    def __init__(
+        self,
+        camera: Camera,
+        mode: Mode = "mono",
+        *,
+        baseline: float | None = None,
+        mask: Bool[np.ndarray, "height width"] | None = None,
+        config: TrackerConfig = DEFAULTS,
+        adopt_scale: bool = False,
+        on_settled: Callable[[Estimate], None] | None = None,
+        on_keyframe: Callable[[Keyframe], None] | None = None,
+        on_landmarks: Callable[[Positions], None] | None = None,
+        reweigh: Reweigh | None = None,
+        weights: learned.Weights | None = None,
+    ) -> None:
+        if weights is not None and reweigh is not None:
+            raise UserError("`weights` and `reweigh` do the same job. Give one of them.")
+        self._weights = None if weights is None else jax.device_put(learned.check_weights(weights))
+        config = inputs.checked_config(config)
+        self._given, self._working, self._mode = camera, inputs.working_camera(camera, config), mode
+        if mask is not None:
+            inputs.check_size("mask", np.asarray(mask), camera)
+        rig = inputs.make_rig(self._working, mode, baseline=baseline, mask=mask)
+        compiled_init = compile_core(init, rig, config)
+        self._init = functools.partial(compiled_init, rig, config)
+        self._no_mask = jax.device_put(np.ones(rig.size, bool))
+        shapes = compiled_init.out_info, inputs.blank_input(rig)._replace(mask=self._no_mask), self._weights
+        if reweigh is None:
+            self._step = compile_core(live_step, *shapes, donate=True)
+        else:
+            self._step = compile_plainly(functools.partial(live_step, reweigh=reweigh), *shapes, donate=True)
+        self._new_manager = functools.partial(
+            MapManager,
+            self._given,
+            self._working,
+            *self._step.out_info[:2],
+            adopt_scale=adopt_scale,
+            on_settled=on_settled,
+            on_keyframe=on_keyframe,
+            on_landmarks=on_landmarks,
+        )
+        self._clear()
+
+    def track(
+        self,
+        image: UInt8[np.ndarray, "height width *channels"],
+        *,
+        depth: Float[np.ndarray, "height width"] | None = None,
+        right: UInt8[np.ndarray, "height width *channels"] | None = None,
+        T_previous_camera: Float[np.ndarray, "4 4"] | None = None,
+        stamp: float | None = None,
+        mask: Bool[np.ndarray, "height width"] | None = None,
+    ) -> Estimate:
+        """The pose of the next frame, as far as it is known now.
+
+        Images are grey or RGB, and `depth` is in metres with 0 for no reading. `T_previous_camera` is a guess
+        of the motion, from wheels or a network: the search starts there, and it carries the pose while lost.
+        It is in metres or, for a single camera, in any one unit. `stamp` is the frame's time in seconds;
+        without it, frames are evenly spaced. `mask` is False where this frame shows something to ignore.
+        """
+        return self._begin(image, depth, right, T_previous_camera, stamp, mask)()
+
+    def follow(
+        self, frames: Iterable[Frame], guesses: Iterable[Float[np.ndarray, "4 4"] | None] | None = None
+    ) -> Iterator[tuple[Frame, Estimate]]:
+        """`track` for each of a recording's frames, but faster: the device works one frame ahead of the host.
+
+        `guesses` has a `T_previous_camera` for each frame. Stop early only to `finish`.
+        """
+        begun: list[tuple[Frame, Callable[[], Estimate]]] = []
+        pairs = zip(frames, itertools.repeat(None) if guesses is None else guesses, strict=False)
+
+        def results(but: int) -> Iterator[tuple[Frame, Estimate]]:
+            while len(begun) > but:
+                frame, end = begun.pop(0)
+                yield frame, end()
+
+        while True:
+            try:
+                frame, guess = next(pairs, (None, None))
+                if frame is None:
+                    break
+                if guess is not None and self._mode == "mono":
+                    yield from results(but=0)  # Its unit depends on the frame before.
+                begun.append((frame, self._begin(frame.image, frame.depth, frame.right, guess, frame.stamp)))
+            except UserError:
+                yield from results(but=0)  # The frame before a bad one still gets its pose.
+                raise
+            yield from results(but=1)
+        yield from results(but=0)
+
+    def finish(self) -> None:
+        """Hands the remaining frames, keyframes and landmarks to their callbacks."""
+        self._map_manager.finish()
+
+    def reset(self) -> None:
+        """Finishes, and then forgets everything: the next frame is frame 0 of a new world."""
+        self.finish()
+        self._clear()
+
+    def matches(self) -> Float[np.ndarray, "inliers 2 2"]:
+        """The last frame's inliers: each one's pixel (x, y) in the reference keyframe, and in the frame."""
+        if self._output is None:
+            return np.zeros((0, 2, 2))
+        tracks = self._output.tracks
+        pixels = np.stack([tracks.reference_pixels, tracks.pixels]).transpose(2, 0, 1)
+        scale = self._given.intrinsics[:2] / self._working.intrinsics[:2]
+        return (pixels[np.asarray(tracks.inliers)] + 0.5) * scale - 0.5
+
+    def fixed_pixels(self) -> Bool[np.ndarray, "height width"]:
+        """True over what the last frame shows fixed to the camera, such as a bonnet or a caption."""
+        if self._output is None:
+            return np.zeros((self._given.height, self._given.width), bool)
+        mask = np.asarray(mask_of(self._output.fixed, (self._working.height, self._working.width)), np.uint8)
+        return inputs.resized(mask, self._given, cv2.INTER_NEAREST_EXACT) > 0
+
+    def landmarks(self) -> Positions:
+        """The well-known points of the current window, in the world."""
+        return self._map_manager.landmarks()
+
+    def guess_agreement(self) -> float | None:
+        """How well the guesses' translations have pointed the measured way: a mean cosine, 1 at best."""
+        return self._map_manager.guesses.agreement
+
+    def _clear(self) -> None:
+        self._state: State = self._init()
+        self._map_manager = self._new_manager()
+        self._output: Output | None = None
+        self._stamp: float | None = None
+
+    def _begin(
+        self,
+        image: np.ndarray,
+        depth: np.ndarray | None,
+        right: np.ndarray | None,
+        guess: np.ndarray | None,
+        stamp: float | None,
+        mask: np.ndarray | None = None,
+    ) -> Callable[[], Estimate]:
+        """Starts a frame's step on the device. The function that it returns waits for the result."""
+        guess = guess_map = inputs.checked_guess(guess)
+        if guess is not None and self._mode == "mono":
+            guess_map = self._map_manager.guesses.in_map_units(guess)
+        time_step, usable = inputs.time_step(stamp, self._stamp), self._no_mask
+        frame = inputs.make_input(
+            self._given, self._working, self._mode, image, depth, right, guess_map, time_step
+        )
+        if mask is not None:
+            inputs.check_size("mask", np.asarray(mask), self._given)
+            usable = inputs.usable_pixels(mask, self._working)  # type: ignore[assignment]
+        self._state, output, window = self._step(self._state, frame._replace(mask=usable), self._weights)
+        self._stamp = stamp
+
+        def end() -> Estimate:
+            on_host = jax.tree.map(np.asarray, output)
+            self._output = on_host
+            return self._map_manager.add(on_host, window, image, stamp, guess, guess_map)
+
+        return end

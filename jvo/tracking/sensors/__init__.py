@@ -1,0 +1,1 @@
+"""Models of the cameras: the rig, its clock, the lens and the rolling shutter."""

@@ -1,0 +1,1 @@
+"""Trajectories as text: the reader of tables, what their columns mean, and the formats."""

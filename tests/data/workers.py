@@ -1,0 +1,26 @@
+import contextlib
+import threading
+
+import pytest
+
+from jvo.data.pipeline import as_numpy
+from jvo.data.workers import pool
+
+
+@contextlib.contextmanager
+def in_workers(dataset):
+    """Gives the stream once its first workers have started or failed, and the batches taken till then."""
+
+    def is_growing():
+        return [thread for thread in threading.enumerate() if thread.name == "jvo-grow"]
+
+    with contextlib.closing(as_numpy(dataset)) as stream:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(pool, "WORK_SECONDS", 0)
+            taken = 0
+            while not (threads := is_growing()) and taken < 50:
+                next(stream)
+                taken += 1
+        for thread in threads:
+            thread.join()
+        yield stream, taken

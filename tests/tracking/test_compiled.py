@@ -1,0 +1,47 @@
+"""The compile cache's key, and programs that turn 64 bits on."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from jvo.tracking import init, make_rig, step
+from jvo.tracking.runtime import compiled, inputs
+from tests.tracking.scenes import CAMERA, Scene, poses_of, track
+
+
+@pytest.mark.slow
+def test_the_digest_covers_every_file_that_the_step_imports():
+    listing = "print(*(m.__file__ for name, m in sys.modules.items() if name.startswith('jvo.')))"
+    code = f"import sys, jvo.tracking.core; {listing}"
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    loaded = {Path(name) for name in said.split() if not name.endswith(("__init__.py", "lazy.py"))}
+    assert len(loaded) > 25
+    assert set(compiled.source_files("jvo.tracking.core")) == loaded
+
+
+def test_an_unknown_compiler_option_is_left_out(monkeypatch):
+    monkeypatch.setattr(compiled, "CPU_OPTIONS", {"xla_no_such_option": True})
+    assert compiled.compile_plainly(jax.numpy.square, 3.0)(3.0) == 9
+
+
+@pytest.mark.slow
+def test_the_tracker_gives_the_same_poses_with_64_bits_on():
+    frames = list(Scene(frames=12).record("mono", 0))
+    usual = track(frames, "mono")
+    with jax.enable_x64():
+        np.testing.assert_array_equal(poses_of(track(frames, "mono")), poses_of(usual))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["mono", "stereo", "rgbd"])
+def test_the_pure_core_works_in_float64_with_64_bits_on(mode):
+    rig = make_rig(CAMERA, mode, baseline=0.12)
+    with jax.enable_x64():
+        before = jax.eval_shape(init, rig)
+        after, output = jax.eval_shape(step, before, inputs.blank_input(rig))
+    assert jax.tree.leaves(after) == jax.tree.leaves(before)
+    assert output.T_previous_camera.dtype == np.float64
