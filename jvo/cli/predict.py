@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--refine", action="store_true", help="refine odometry by dense alignment (needs depth)"
     )
     parser.add_argument("--show", action="store_true", help="draw the path as it grows (the rerun extra)")
-    add_recording_flags(parser)
+    add_recording_flags(parser, imu=False)
 
 
 def run(arguments: argparse.Namespace) -> None:

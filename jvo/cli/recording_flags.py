@@ -4,18 +4,21 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jvo.errors import UserError
+
 if TYPE_CHECKING:
     from jvo.recordings import Recording
 
 
-def add_recording_flags(parser: argparse.ArgumentParser) -> None:
+def add_recording_flags(parser: argparse.ArgumentParser, *, imu: bool = True) -> None:
+    """`imu` is false for a command that has no use for one."""
     add = parser.add_argument_group("recording", "Known layouts need none of these.").add_argument
     add(
         "--calib",
         type=Path,
         action="append",
         metavar="FILE",
-        help="the calibration, such as one line 'fx fy cx cy'; twice for a left and a right file",
+        help="the calibration, such as one line 'fx fy cx cy'; again for a right camera's or an IMU's",
     )
     add(
         "--fov",
@@ -33,15 +36,24 @@ def add_recording_flags(parser: argparse.ArgumentParser) -> None:
     add("--depth-topic", metavar="TOPIC", help="a bag's depth images, or 'none'")
     add("--right-topic", metavar="TOPIC", help="a bag's right images, or 'none'")
     add("--truth-topic", metavar="TOPIC", help="a bag's true poses of the camera")
+    if imu:
+        add("--imu", type=Path, metavar="FILE", help="an IMU's samples: rows of 'time wx wy wz ax ay az'")
+        add("--imu-topic", metavar="TOPIC", help="a bag's IMU, or its gyroscope")
+        add("--no-imu", action="store_true", help="leave the recording's IMU out")
+    else:
+        parser.set_defaults(imu=None, imu_topic=None, no_imu=False)
 
 
 def recording_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags, as keywords for `open_recording`."""
-    topics = "image_topic", "depth_topic", "right_topic", "truth_topic"
+    topics = "image_topic", "depth_topic", "right_topic", "truth_topic", "imu_topic"
     named = {
         name: getattr(arguments, name) for name in ("calib", "depth_scale", "baseline", "colour", *topics)
     }
-    return {**named, "fov_deg": arguments.fov}
+    if arguments.imu and arguments.no_imu:
+        raise UserError("both --imu and --no-imu are given. Give one of them.")
+    imu = False if arguments.no_imu else arguments.imu and str(arguments.imu.absolute())
+    return {**named, "fov_deg": arguments.fov, "imu": imu}
 
 
 def open_from_flags(path: Path, arguments: argparse.Namespace) -> "Recording":

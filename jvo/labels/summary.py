@@ -19,7 +19,8 @@ ADVICE = "Restore it, or run `jvo track` again."
 _NUMBER, _TEXT = (int, float), (str,)
 _OPTIONS = {
     **dict.fromkeys(["fov_deg", "depth_scale", "baseline"], _NUMBER),
-    **dict.fromkeys(["image_topic", "depth_topic", "right_topic", "truth_topic"], _TEXT),
+    **dict.fromkeys(["image_topic", "depth_topic", "right_topic", "truth_topic", "imu_topic"], _TEXT),
+    "imu": (str, bool),
     "calib": (list,),
     "colour": (bool,),
 }
@@ -74,6 +75,7 @@ def _checked(folder: Path, stored: dict[str, Any]) -> Summary | None:
     if not (
         all(isinstance(value, _OPTIONS[name]) for name, value in options.items())
         and all(isinstance(name, str) for name in options.get("calib", ()))
+        and options.get("imu") is not True
         and all(isinstance(number, int | None) for number in selection)
         and (stride is None or stride > 0)
         and isinstance(stored["metric_scale"], bool)

@@ -50,7 +50,8 @@ def find_source(path: Path, choices: Choices, *, calibrated: bool) -> Source:
         raise UserError(f"{path}: does not exist. Check the path.")
     if is_bag(path):
         return read_bag(path, choices)
-    if topic := choices.image_topic or choices.depth_topic or choices.right_topic or choices.truth_topic:
+    topics = choices.image_topic, choices.depth_topic, choices.right_topic, choices.truth_topic
+    if topic := next(filter(None, topics), choices.imu_topic):
         raise UserError(f"{path}: is not a bag, so it has no topic '{topic}'. Leave that option out.")
     if not path.is_dir():
         return _read_file(path, choices)

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from jvo.recordings.calibration.reading import read_rig
 from jvo.recordings.calibration.rig import Rig
 from jvo.recordings.decoder import Decoder, same_shape
 from jvo.recordings.finding import find_source
+from jvo.recordings.imu.calibration import describes_imu_alone
+from jvo.recordings.imu.loading import ImuLoader
 from jvo.recordings.media.pixels import white_level
 from jvo.recordings.recording import Recording
 from jvo.recordings.rectify import View, make_views
@@ -36,29 +39,38 @@ def open_recording(
     depth_topic: str | None = None,
     right_topic: str | None = None,
     truth_topic: str | None = None,
+    imu: Path | str | Literal[False] | None = None,
+    imu_topic: str | None = None,
 ) -> Recording:
     """Opens a folder, a video or a bag. Each option overrides what the recording itself says.
 
     Args:
-        calib: A calibration file, or the left and the right camera's.
+        calib: A calibration file, or the left and the right camera's. The IMU's own may be added.
         fov_deg: The horizontal field of view, for a camera that has no calibration.
         depth_scale: Stored depth units per metre.
         baseline: Metres between the cameras of a pair.
         colour: Whether to read KITTI's colour cameras where it also has the grey ones.
-        image_topic, depth_topic, right_topic, truth_topic: A bag's topics, where it has a choice.
+        image_topic, depth_topic, right_topic, truth_topic, imu_topic: A bag's topics, where it has a choice.
+        imu: A table of an IMU's samples, or False to leave the recording's own out.
     """
-    _check_options(calib, fov_deg, depth_scale, baseline)
+    calib = calib or ()
+    files = tuple(map(Path, [calib] if isinstance(calib, Path | str) else calib))
+    camera_files = [file for file in files if not describes_imu_alone(file)]
+    _check_options(camera_files, fov_deg, depth_scale, baseline)
+    if imu is not None and imu_topic:
+        raise UserError("an IMU topic is given beside --imu or --no-imu. Give one of them.")
     choices = Choices(
         colour=colour,
         image_topic=image_topic,
         depth_topic=depth_topic,
         right_topic=right_topic,
         truth_topic=truth_topic,
+        imu_topic=imu_topic,
     )
-    source = find_source(Path(path), choices, calibrated=bool(calib or fov_deg))
+    source = find_source(Path(path), choices, calibrated=bool(camera_files or fov_deg))
     first = first_picture(source)
     size = first.shape[1], first.shape[0]
-    rig = _choose_rig(source, calib, fov_deg, size)
+    rig = _choose_rig(source, camera_files, fov_deg, size)
     rig, truth, notes = _with_y_down(rig, source)
     stereo = source.rights is not None
     rig = rig and (rig.with_baseline(baseline) if baseline else rig).fitted(*size, source.pixel_aspect)
@@ -76,6 +88,15 @@ def open_recording(
     baseline = (baseline or (rig.baseline if rig else None)) if stereo else None
     depth_scale = depth_scale or (rig and rig.depth_scale) or source.stated_depth_scale
     white = _white(source, first)
+    imu_loader = ImuLoader(
+        source=source,
+        file=Path(imu) if imu else None,
+        calibration=files,
+        R_raw_pinhole=left.R_raw_pinhole if left else np.eye(3),
+        required=bool(imu or imu_topic),
+    )
+    if imu_loader.required:  # So that a fault in what the user named is reported now.
+        _ = imu_loader.loaded
     return Recording(
         path=source.path,
         layout=source.layout,
@@ -99,6 +120,7 @@ def open_recording(
             source=source, size=size, white=white, depth_scale=depth_scale, left_view=left, right_view=right
         ),
         _indices=range(len(source.stamps)),
+        _imu_loader=None if imu is False else imu_loader,
     )
 
 
@@ -133,7 +155,7 @@ def _check_options(
 
 def _choose_rig(
     source: Source,
-    calib: Path | str | Sequence[Path | str] | None,
+    calib: Sequence[Path],
     fov_deg: float | None,
     size: tuple[int, int],
 ) -> Rig | None:
@@ -143,8 +165,7 @@ def _choose_rig(
         return Rig(origin="the field of view", left=camera)
     if not calib:
         return source.read_rig()
-    paths = [calib] if isinstance(calib, Path | str) else calib
-    return read_rig([Path(path) for path in paths], colour=source.colour_pair)
+    return read_rig(calib, colour=source.colour_pair)
 
 
 def _with_y_down(rig: Rig | None, source: Source) -> tuple[Rig | None, Trajectory | None, tuple[str, ...]]:

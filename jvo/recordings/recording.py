@@ -15,6 +15,8 @@ from jaxtyping import Bool, Float, Float32, Int, UInt8
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.recordings.decoder import Decoder
+from jvo.recordings.imu.loading import ImuLoader
+from jvo.recordings.imu.samples import Imu
 from jvo.trajectory import Trajectory, interpolate
 
 _FRAMES_AHEAD = 4
@@ -49,6 +51,7 @@ class Recording:
     notes: tuple[str, ...]  # What was assumed or left out, for the user to read.
     _decoder: Decoder
     _indices: range
+    _imu_loader: ImuLoader | None
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -72,6 +75,16 @@ class Recording:
         if actions is None or self._indices.step != 1:
             return None
         return actions[self._indices.start : self._indices.stop - 1]
+
+    @property
+    def imu(self) -> Imu | None:
+        """All of the IMU's samples, whichever frames are selected. They are read at the first use."""
+        return self._imu_loader.loaded[0] if self._imu_loader else None
+
+    @property
+    def imu_notes(self) -> tuple[str, ...]:
+        """The IMU's own notes, or why it is left out. They are not in `notes`, as they need it read."""
+        return self._imu_loader.loaded[1] if self._imu_loader else ()
 
     def require_camera(self) -> Camera:
         """The camera, or an error that says how to give one."""

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jvo.recordings.calibration.rig import Rig
+from jvo.recordings.imu.samples import ImuSource
 from jvo.recordings.media.images import DamagedImageError
 from jvo.trajectory import Trajectory
 
@@ -38,6 +39,7 @@ class Choices:
     depth_topic: str | None = None
     right_topic: str | None = None
     truth_topic: str | None = None
+    imu_topic: str | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,6 +59,7 @@ class Source:
     stated_depth_scale: float | None = None  # From a file beside the images. It also applies to floats.
     truth: Trajectory | None = None  # Of the left camera as it was mounted, on the clock of `stamps`.
     truth_y_up: bool = False  # Whether the truth goes with a negative fy.
+    imu: ImuSource = dataclasses.field(default_factory=ImuSource)
     actions: np.ndarray | None = None
     notes: tuple[str, ...] = ()
 

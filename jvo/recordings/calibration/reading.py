@@ -38,6 +38,19 @@ def read_rig(paths: Sequence[Path], *, colour: bool = False) -> Rig:
     return rigs[0] if len(rigs) == 1 else rigs[0].paired_with(rigs[1])
 
 
+def read_entries(path: Path) -> Entries | None:
+    """Of a YAML or JSON file that is no reconstruction. A pipe is left unread, as it can be read once."""
+    if not is_file(path) or model_file(path) or path.suffix.lower() == ".bin":
+        return None
+    return _yaml_entries(read_text(path, limit_bytes=LIMIT_BYTES, errors="replace"), path)
+
+
+def _yaml_entries(text: str, path: Path) -> Entries | None:
+    if "<opencv_storage" in text or not (path.suffix.lower() in _KEYED_SUFFIXES or _KEYED_LINE.search(text)):
+        return None
+    return Entries(str(path), parse_yaml(_standard_yaml(text), str(path)))
+
+
 def _read(path: Path, colour: bool) -> Rig | Entries:
     model = model_file(path)
     if model and model.suffix.lower() == ".json" and model.stem.startswith("transforms"):
@@ -49,8 +62,7 @@ def _read(path: Path, colour: bool) -> Rig | Entries:
     text = read_text(path, limit_bytes=LIMIT_BYTES, errors="replace")
     if "<opencv_storage" in text:
         return Entries(str(path), _xml_entries(text, path))
-    if path.suffix.lower() in _KEYED_SUFFIXES or _KEYED_LINE.search(text):
-        entries = Entries(str(path), parse_yaml(_standard_yaml(text), str(path)))
+    if entries := _yaml_entries(text, path):
         return nerfstudio_rig(entries, path.parent) if is_nerfstudio(entries) else entries
     if PROJECTION_LINE.search(text) and re.search(r'^[ \t"]*P(_rect_0)?[03]\b', text, re.MULTILINE | re.I):
         return kitti_rig(path, colour=colour)

@@ -1,5 +1,6 @@
 """EuRoC's ASL layout, which TUM-VI and others share: `mav0/cam0` and `mav0/cam1`, and a body's poses."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ from jvo.recordings.calibration.reading import read_rig
 from jvo.recordings.folders.ground_truth import NotedTruth, truth_or_note
 from jvo.recordings.folders.listing import Folder
 from jvo.recordings.folders.sidecars import read_listing
+from jvo.recordings.imu.samples import ImuSource
+from jvo.recordings.imu.table import read_imu_table
 from jvo.recordings.media.images import ImageFiles
 from jvo.recordings.pairing import match_right
 from jvo.recordings.source import Choices, Source
@@ -50,6 +53,7 @@ def read(folder: Folder, choices: Choices) -> Source:
         rights=rights,
         read_rig=lambda: read_rig(calibration) if any(map(Path.exists, calibration)) else None,
         truth=truth,
+        imu=_find_imu(root, calibration[0]),
         notes=notes + truth_notes,
     )
 
@@ -66,6 +70,14 @@ def _find_chain(root: Path) -> Path | None:
     return next(
         (chain for place in (top / "dso", top, root) for chain in sorted(place.glob("*camchain*.yaml"))), None
     )
+
+
+def _find_imu(root: Path, camera_calibration: Path) -> ImuSource:
+    """TUM-VI states the noise beside Kalibr's file."""
+    beside = sorted(camera_calibration.parent.glob("imu*.yaml"))
+    source = ImuSource(calibration=(camera_calibration, root / "imu0" / "sensor.yaml", *beside))
+    table = root / "imu0" / "data.csv"
+    return source._replace(read=functools.partial(read_imu_table, table)) if table.exists() else source
 
 
 def _read_truth(root: Path, calibration: Path) -> NotedTruth:

@@ -1,0 +1,46 @@
+"""An IMU's samples, and where a layout says that they are."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float
+
+
+class ImuNoise(NamedTuple):
+    """Continuous-time densities, as Kalibr states them."""
+
+    gyroscope_density: float  # rad/s/√Hz
+    accelerometer_density: float  # m/s²/√Hz
+    gyroscope_walk: float  # rad/s²/√Hz
+    accelerometer_walk: float  # m/s³/√Hz
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Imu:
+    """A gyroscope's and an accelerometer's samples, at the same times and in the same axes."""
+
+    origin: str  # What a message to the user calls it.
+    stamps: Float[np.ndarray, " samples"]  # Rising seconds, counted as the frames' are, with no offset added.
+    angular_velocities: Float[np.ndarray, "samples 3"]  # rad/s.
+    accelerations: Float[np.ndarray, "samples 3"]  # Specific force in m/s²: at rest it points up.
+    T_camera_imu: Float[np.ndarray, "4 4"] | None = None  # In a `Recording`, of the delivered left camera.
+    noise: ImuNoise | None = None
+    time_offset: float = 0.0  # Seconds, as a calibration states it: the IMU's clock less the camera's.
+    unusable: str | None = None  # Why it must not be fused.
+    # The start and end, on the clock of `stamps`, of each gap and each stretch where a sensor is saturated.
+    unreliable: Float[np.ndarray, "stretches 2"] = dataclasses.field(default_factory=lambda: np.zeros((0, 2)))
+    notes: tuple[str, ...] = ()
+
+    def noting(self, *notes: str) -> Self:
+        return dataclasses.replace(self, notes=(*self.notes, *notes))
+
+
+class ImuSource(NamedTuple):
+    """Nothing is read until the IMU is asked for."""
+
+    # From the frames' stamps to unchecked samples. Any `T_camera_imu` is of the camera as it was mounted.
+    read: Callable[[Float[np.ndarray, " frames"]], Imu | None] = lambda _: None
+    calibration: tuple[Path, ...] = ()  # The recording's own files that may describe the IMU, best first.
