@@ -6,6 +6,8 @@ from jvo.errors import UserError
 from jvo.recordings.checks import check_rig
 from jvo.recordings.decoder import DepthScaleError
 from jvo.recordings.folders.sidecars import ACTIONS
+from jvo.recordings.imu.checks import sample_rate
+from jvo.recordings.imu.samples import Imu
 from jvo.recordings.recording import Recording
 from jvo.trajectory.poses import path_distances
 
@@ -26,13 +28,14 @@ def describe_recording(recording: Recording) -> list[tuple[str, str]]:
         ("camera", _camera(recording)),
         ("baseline", _baseline(recording)),
         ("depth", _depth(recording, depths)),
+        *(("IMU", text) for text in _imu(recording.imu)),
         ("ground truth", _truth(recording)),
         *(("rig", text) for text in _rig(recording)),
     ]
     if recording.actions is not None:
         counts = np.bincount(recording.actions, minlength=len(ACTIONS))
         rows.append(("actions", ", ".join(f"{n} {name}" for n, name in zip(counts, ACTIONS, strict=True))))
-    return rows + [("note", note) for note in (*faults, *recording.notes)]
+    return rows + [("note", note) for note in (*faults, *recording.notes, *recording.imu_notes)]
 
 
 def _rate(recording: Recording) -> str:
@@ -98,6 +101,22 @@ def _rig(recording: Recording) -> list[str]:
         except UserError as error:
             said.append(f"cannot be tracked in {mode} mode. {error}")
     return list(dict.fromkeys(said))
+
+
+def _imu(imu: Imu | None) -> list[str]:
+    if imu is None:
+        return ["none"]
+    if imu.unusable:
+        return [f"cannot be used. {imu.unusable}"]
+    place = "its rotation from the camera is unknown"
+    if imu.T_camera_imu is not None:
+        distance = np.linalg.norm(imu.T_camera_imu[:3, 3])
+        place = f"{distance:.3f} m from the camera" if distance else "its rotation from the camera is known"
+    clock = [f"its clock is {1e3 * imu.time_offset:+.1f} ms from the camera's"] * bool(imu.time_offset)
+    return [
+        f"{len(imu.stamps)} samples at {sample_rate(imu.stamps):.4g} Hz, from {imu.origin}",
+        "; ".join([place, f"its noise is {'stated' if imu.noise else 'not stated'}", *clock]),
+    ]
 
 
 def _truth(recording: Recording) -> str:

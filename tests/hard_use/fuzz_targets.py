@@ -34,6 +34,7 @@ from jvo.training.storage.resuming import check_resumable
 from jvo.training.storage.run_folder import describe_run, write_description
 from jvo.trajectory import read_trajectory
 from jvo.trajectory.files.extrinsic import read_extrinsic
+from tests.recordings.imu_signals import entry, forces, rates, save_gopro, stream
 
 _ROOT = Path(__file__).parents[2]
 
@@ -213,7 +214,47 @@ _POSED_IMAGE = {
     **{"file_path": "images/0.png", "depth_file_path": "depths/0.png", "fl_x": 31},
     "transform_matrix": np.eye(4).tolist(),
 }
+_IMU_ROWS = "".join(f"{k / 100},{k % 3},0.{k},-0.{k},0.{k},-0.{k},9.{k}\n" for k in range(12))
+_IMU_YAML = (
+    "imu0:\n  gyroscope_noise_density: 1e-4\n  accelerometer_noise_density: 0.002\n"
+    "  gyroscope_random_walk: 1e-5\n  accelerometer_random_walk: 0.003\n"
+    f"cam0:\n  timeshift_cam_imu: 0.01\n  T_cam_imu: {np.eye(4).tolist()}\n"
+)
+
+
+def _imu(path: Path) -> Any:
+    recording = open_recording(path)
+    if recording.imu is None:
+        raise UserError(str(recording.imu_notes))
+    return describe_recording(recording), recording.imu
+
+
+def _gopro_payload(second: int) -> bytes:
+    """Of a stabilised video. It has few samples, so that most damage is to the entries' headers."""
+    times = second + np.arange(5) / 5
+    level = np.column_stack([np.ones(5), 0.02 * rates(times)])
+    sensors = (
+        ("GYRO", rates(times), 3755),
+        ("ACCL", forces(times), 418),
+        ("CORI", level, 32767),
+        ("IORI", level, 32767),
+    )
+    return entry("DEVC", [stream(*sensor, 5 * second + 5, second + 0.1, "YxZ") for sensor in sensors])
+
+
+def _gopro(folder: Path) -> Any:
+    payloads = [(folder / f"{second}.bin").read_bytes() or b"x" for second in range(2)]
+    return _imu(save_gopro(folder / "a.mp4", payloads, EISE="Y"))
+
+
 _RECORDINGS = {
+    "recording-imu": Target(
+        _images("rgb/{i}.png")
+        | {"times.txt": _rows("0.0{i}"), "imu.yaml": _IMU_YAML}
+        | {"imu.csv": "time [s],wx,wy,wz (deg/s),ax,ay,az\n" + _IMU_ROWS},
+        _imu,
+    ),
+    "recording-gopro": Target({f"{second}.bin": _gopro_payload(second) for second in range(2)}, _gopro),
     "recording-plain": Target(
         _LISTED
         | {"times.txt": "time [ms]\n" + _rows("1600000000{i}00"), "groundtruth.txt": _TUM}

@@ -61,6 +61,12 @@ class Bag:
         fields = self.header(0, frame), *size[::-1], model, *arrays, binning, binning, region
         self.add(topic, 0, self.make("sensor_msgs/CameraInfo", *fields))
 
+    def imu(self, topic, time, rate, acceleration, frame="imu"):
+        level, unknown = self.make("geometry_msgs/Quaternion", 0.0, 0.0, 0.0, 1.0), np.zeros(9)
+        w, a = (self.make("geometry_msgs/Vector3", *vector) for vector in (rate, acceleration))
+        fields = self.header(time, frame), level, unknown, w, unknown, a, unknown
+        self.add(topic, time, self.make("sensor_msgs/Imu", *fields))
+
     def stamped(self, time, numbers):
         parts = (
             self.make("geometry_msgs/Point", *numbers[:3]),

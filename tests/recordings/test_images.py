@@ -194,3 +194,8 @@ def test_deep_samples_keep_their_stored_numbers():
 def test_a_cmyk_jpeg_has_its_colours():
     Image.new("RGB", (16, 16), (200, 40, 90)).convert("CMYK").save(file := io.BytesIO(), "JPEG")
     np.testing.assert_allclose(decode_image(file.getvalue(), "frame")[8, 8], (200, 40, 90), atol=2)
+
+
+@pytest.mark.parametrize("data", [b"P5 3 1 15\n\x00\x05\x0f", b"P2 3 1 15\n0 5 15\n"])
+def test_a_pgm_of_four_bits_fills_the_range(data):
+    assert decode_image(data, "a.pgm").ravel().tolist() == [0, 85, 255]

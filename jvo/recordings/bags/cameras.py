@@ -13,11 +13,13 @@ from jvo.geometry.host import make_pose
 from jvo.recordings.bags import realsense
 from jvo.recordings.bags.bag import Bag, stamp_seconds
 from jvo.recordings.bags.choosing import choose_depth, choose_images, choose_right
+from jvo.recordings.bags.imu import read_bag_imu
 from jvo.recordings.bags.messages import message_pixels
 from jvo.recordings.bags.poses import bag_trajectory
 from jvo.recordings.bags.registration import Registration
 from jvo.recordings.bags.sensors import Sensors
 from jvo.recordings.calibration.rig import Rig
+from jvo.recordings.imu.samples import ImuSource
 from jvo.recordings.media.pixels import to_metres
 from jvo.recordings.pairing import match_depth, match_right
 from jvo.recordings.source import Choices, Source
@@ -117,6 +119,7 @@ def read_bag(path: Path, choices: Choices) -> Source:
         read_rig=lambda: _read_rig(sensors, left_topic, right_topic),
         depth_scale=units_per_metre,
         truth=bag_trajectory(bag, choices.truth_topic) if choices.truth_topic else None,
+        imu=ImuSource(lambda _: read_bag_imu(sensors, left_topic, choices.imu_topic)),
         notes=notes,
     )
 

@@ -70,13 +70,13 @@ class Sensors:
         return self.encoding(topic).startswith(_DEEP) and "jpeg" not in self.encoding(topic)
 
     def frame(self, topic: str) -> str | None:
-        return _frame_of(self.firsts[topic])
+        return _frame_of(self.firsts[topic] if topic in self.firsts else self._info(topic))
 
     def size(self, topic: str) -> tuple[int, int]:
         return message_size(self.firsts[topic], f"{self.bag.path} ({topic})")
 
     def transform(self, topic_a: str, topic_b: str) -> Float[np.ndarray, "4 4"] | None:
-        """`T_a_b` of two topics' cameras, if the bag says that it is fixed."""
+        """`T_a_b` of two topics' sensors, if the bag says that it is fixed."""
         if (T := realsense.stream_transform(self.bag, topic_a, topic_b)) is not None:
             return T
         if (tree := tree_of(self.bag, topic_a)) != tree_of(self.bag, topic_b):

@@ -1,5 +1,6 @@
-"""The text files beside a recording's images: lists, times, actions, the depth unit and the camera."""
+"""The text files beside a recording's images: lists, times, actions, depth's unit, the camera and the IMU."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from jvo.errors import UserError, suggest
 from jvo.recordings.calibration.reading import read_rig
 from jvo.recordings.calibration.rig import Rig
 from jvo.recordings.folders.listing import Folder, check_present, frame_numbers, renumbered
+from jvo.recordings.imu.samples import ImuSource
+from jvo.recordings.imu.table import read_imu_table
 from jvo.recordings.media.images import IMAGE_SUFFIXES
 from jvo.trajectory.files.formats import read_times
 from jvo.trajectory.files.table import is_number, read_table
@@ -38,6 +41,13 @@ def rig_in(folder: Folder, *, colour: bool = False) -> Callable[[], Rig | None]:
     """A function that reads the folder's own calibration, if it has one."""
     path = own_calibration(folder)
     return lambda: read_rig([path], colour=colour) if path else None
+
+
+def imu_in(folder: Folder) -> ImuSource:
+    """The folder's own samples, and the files that may describe them."""
+    source = ImuSource(calibration=tuple(filter(None, (own_calibration(folder), folder.find("imu.yaml")))))
+    table = folder.find("imu.csv", "imu.txt")
+    return source._replace(read=functools.partial(read_imu_table, table)) if table else source
 
 
 def read_listing(path: Path, folder: Path, *, pair: int = 0) -> tuple[_Stamps, list[str]]:

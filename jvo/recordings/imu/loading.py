@@ -9,7 +9,9 @@ from jaxtyping import Float
 
 from jvo.errors import UserError
 from jvo.geometry.host import make_pose
-from jvo.recordings.imu.calibration import calibrated
+from jvo.recordings.calibration.reading import read_entries
+from jvo.recordings.imu.calibration import calibrated, describes_imu_alone
+from jvo.recordings.imu.checks import checked
 from jvo.recordings.imu.samples import Imu
 from jvo.recordings.imu.table import read_imu_table
 from jvo.recordings.source import Source
@@ -32,7 +34,12 @@ class ImuLoader:
             if self.required:
                 raise
             return None, (f"the IMU is left out: {error}",)
-        return imu, imu.notes if imu else ()
+        if imu is None:
+            unused = filter(describes_imu_alone, self.calibration)
+            return None, tuple(
+                f"there is no IMU, so {path} is not used. Give one with --imu." for path in unused
+            )
+        return imu, imu.notes
 
     def _read(self) -> Imu | None:
         source = self.source
@@ -44,8 +51,18 @@ class ImuLoader:
                 f"{source.path}: its frames have no times, so {imu.origin} cannot be matched to them. Add a "
                 "times.txt with each frame's time on the IMU's clock."
             )
-        imu = calibrated(imu, (*self.calibration, *source.imu.calibration))
+        own = [path for path in source.imu.calibration if not self.calibration or _is_legible(path)]
+        imu = checked(calibrated(imu, (*self.calibration, *own)), source.stamps)
         if imu.T_camera_imu is None:
             return imu
         T_pinhole_raw = make_pose(self.R_raw_pinhole.T, np.zeros(3))
         return dataclasses.replace(imu, T_camera_imu=T_pinhole_raw @ imu.T_camera_imu)
+
+
+def _is_legible(path: Path) -> bool:
+    """A user's calibration may stand in for a broken one."""
+    try:
+        read_entries(path)
+    except UserError:
+        return False
+    return True

@@ -9,7 +9,7 @@ import numpy as np
 from jvo.recordings.folders.ground_truth import NotedTruth, read_frame_truth, read_pose_files
 from jvo.recordings.folders.listing import Folder, list_frames, times_in_names
 from jvo.recordings.folders.partners import match_partners
-from jvo.recordings.folders.sidecars import read_actions, read_depth_scale, read_frame_times, rig_in
+from jvo.recordings.folders.sidecars import imu_in, read_actions, read_depth_scale, read_frame_times, rig_in
 from jvo.recordings.kinds import VIDEO_SUFFIXES
 from jvo.recordings.media.images import DEPTH_SUFFIXES, IMAGE_SUFFIXES, ImageFiles
 from jvo.recordings.pairing import match_depth, match_right
@@ -66,6 +66,7 @@ def read_frames(
         colour_pair=choices.colour,
         stated_depth_scale=read_depth_scale(folder),
         truth=truth,
+        imu=imu_in(folder),
         actions=read_actions(actions, len(names)) if actions and len(kept) == len(names) else None,
         notes=right_notes + notes,
     )

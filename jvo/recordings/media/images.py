@@ -150,7 +150,7 @@ def _decode(image: Image.Image, data: bytes, grey: bool) -> np.ndarray:
     elif image.format in ("JPEG", "MPO"):
         return _decode_jpeg(data, grey)
     elif image.format in ("TIFF", "PPM") and not has_alpha:
-        return _decode_with_opencv(data)
+        return _to_full_range(_decode_with_opencv(data), image)
     mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * has_alpha
     return np.atleast_3d(np.array(image if is_deep else image.convert(mode)))
 
@@ -192,6 +192,14 @@ def _decode_with_opencv(data: bytes) -> np.ndarray:
             _check_size(pixels.shape[0] * pixels.shape[1])
             return pixels[..., None] if pixels.ndim == 2 else np.ascontiguousarray(pixels[..., 2::-1])
     raise ValueError("it is damaged")
+
+
+def _to_full_range(pixels: np.ndarray, image: Image.Image) -> np.ndarray:
+    """OpenCV leaves a binary PNM of under 8 bits dark. Pillow names its decoder so, and reads its maximum."""
+    codec, *_, arguments = image.tile[0]  # type: ignore[attr-defined]
+    if codec != "ppm" or pixels.dtype != np.uint8:
+        return pixels
+    return (pixels * (255 / arguments[-1]) + 0.5).clip(0, 255).astype(np.uint8)
 
 
 def _decode_array(data: bytes) -> np.ndarray:

@@ -13,14 +13,13 @@ import av
 import numpy as np
 
 from jvo.errors import UserError
+from jvo.recordings.imu.gopro import read_gopro
+from jvo.recordings.imu.samples import ImuSource
+from jvo.recordings.media.containers import open_container
 from jvo.recordings.media.images import MAX_PIXELS
 from jvo.recordings.media.orientation import Orientation, display_orientation
 from jvo.recordings.source import Source
 
-# FFmpeg goes by a file's content, and its playlist formats would open other files or addresses.
-_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,h264,hevc,m4v,mjpeg,yuv4mpegpipe,gif,mxf,nut,ivf"
-# PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless told. Later ones have no such key.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 _FRAMES_CHECKED = 12  # Enough to meet reordered frames.
 _LONGEST_PAUSE_SECONDS = 3600.0  # FFmpeg takes a join in MPEG-TS for its clock's wrap, and adds 26 hours.
 _TS_PACKET_BYTES = (188, 192, 204)
@@ -35,6 +34,7 @@ def read_video(path: Path) -> Source:
         stamps=video.stamps,
         images=video,
         pixel_aspect=video.pixel_aspect,
+        imu=ImuSource(lambda _: read_gopro(path, turned=any(video.orientation))),
         notes=video.notes,
     )
 
@@ -122,9 +122,9 @@ class Video:
             head = _salvaged(self._container, self._stream)
             if (first := next(head, None)) is None:
                 raise UserError(f"{path}: has no frame that can be decoded. {_ADVICE}")
-            self._orientation = display_orientation(first) if upright else Orientation()
+            self.orientation = display_orientation(first) if upright else Orientation()
             aspect = float(self._stream.sample_aspect_ratio or 1)
-            self.pixel_aspect = 1 / aspect if self._orientation.transpose else aspect
+            self.pixel_aspect = 1 / aspect if self.orientation.transpose else aspect
             checked = [first.pts, *(frame.pts for frame in itertools.islice(head, _FRAMES_CHECKED - 1))]
             self.stamps, self.notes = self._find_stamps(packets, checked)
             self._open()
@@ -152,13 +152,12 @@ class Video:
                 layout = "gray" if grey else "rgb24"
             # The copy frees the decoder's buffer, and drops the padding of its rows.
             image = np.array(frame.to_ndarray(format=layout), order="C")
-            return self._orientation.apply(image.reshape(frame.height, frame.width, -1))
+            return self.orientation.apply(image.reshape(frame.height, frame.width, -1))
 
     def _open(self) -> None:
         if hasattr(self, "_close"):
             self._close()
-        options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
-        self._container = av.open(str(self._path.absolute()), options=options, **_ANY_TAGS)
+        self._container = open_container(self._path)
         self._close: weakref.finalize = weakref.finalize(self, self._container.close)
         stream = self._container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
