@@ -27,7 +27,7 @@ COMMANDS = {
     "info": "Describe a recording, a trajectory, a run or the devices.",
     "convert": "Rewrite a trajectory in another format or frame.",
     "import": "Turn PyTorch weights into a run.",
-    "export": "Write a run's model for serving without jvo.",
+    "export": "Write a result for COLMAP or nerfstudio, as a cloud or a mesh; or a run's model.",
     "generate": "Write a made-up data set: frame pairs, maze walks, garments or score pages.",
     "prepare": "Store a config's pairs or sequences as a TFDS data set.",
     "sweep": "Search over config keys, and rank the runs.",

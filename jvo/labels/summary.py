@@ -1,8 +1,9 @@
 """What the `summary.json` of `jvo track` says of the frames that were tracked, and how to open them again."""
 
 import contextlib
+import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jvo.config.schema import build, convert
 from jvo.errors import UserError
@@ -12,10 +13,11 @@ from jvo.recordings.checksum import Checksum
 from jvo.slam import results
 from jvo.support.files import exists, read_text
 from jvo.support.plain_json import parse_json
-from jvo.tracking.sensors.rig import Mode
 
 ADVICE = "Restore it, or run `jvo track` again."
 
+_Mode = Literal["mono", "stereo", "rgbd"]  # The tracker's own would import JAX.
+_Vector = tuple[float, float, float]
 _NUMBER, _TEXT = (int, float), (str,)
 _OPTIONS = {
     **dict.fromkeys(["fov_deg", "depth_scale", "baseline"], _NUMBER),
@@ -33,12 +35,13 @@ class Summary(NamedTuple):
     selection: slice
     restarts: set[int]  # The frames that start a map.
     metric: bool
-    mode: Mode | None
+    mode: _Mode | None
     mask: Path | None
     closed_loops: bool
     interrupted: bool
     corrections: Corrections
     checksum: Checksum | None  # The first format has none.
+    gravity: _Vector | None  # Pointing down, in the trajectory's frame.
 
     def open(self, **overrides: Any) -> Recording:
         """All of the recording, with no corrections. `overrides` replace the stored options."""
@@ -72,6 +75,7 @@ def read_summary(folder: Path) -> Summary:
 def _checked(folder: Path, stored: dict[str, Any]) -> Summary | None:
     options = {k: v for k, v in stored.get("recording_options", {}).items() if v is not None}
     start, stop, stride = selection = stored.get("selection", [None] * 3)
+    gravity = convert(_Vector | None, (stored.get("imu") or {}).get("gravity"), "gravity", {})
     if not (
         all(isinstance(value, _OPTIONS[name]) for name, value in options.items())
         and all(isinstance(name, str) for name in options.get("calib", ()))
@@ -79,6 +83,7 @@ def _checked(folder: Path, stored: dict[str, Any]) -> Summary | None:
         and all(isinstance(number, int | None) for number in selection)
         and (stride is None or stride > 0)
         and isinstance(stored["metric_scale"], bool)
+        and (gravity is None or 1e-9 < math.hypot(*gravity) < 1e9)
     ):
         return None
     return Summary(
@@ -88,10 +93,11 @@ def _checked(folder: Path, stored: dict[str, Any]) -> Summary | None:
         selection=slice(start, stop, stride),
         restarts=set(stored.get("restarts", ())),
         metric=stored["metric_scale"],
-        mode=convert(Mode | None, stored.get("mode"), "mode", {}),
+        mode=convert(_Mode | None, stored.get("mode"), "mode", {}),
         mask=folder / stored["mask"] if stored.get("mask") else None,
         closed_loops=bool(stored.get("map_keyframes")),
         interrupted=bool(stored.get("interrupted")),
         corrections=build(Corrections, stored.get("rig", {}).get("corrections")),
         checksum=build(Checksum, stored["checksum"]) if "checksum" in stored else None,
+        gravity=gravity,
     )

@@ -8,8 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 from jvo.errors import UserError
 from jvo.geometry.host import invert, rotation_angle
-from jvo.labels.remaking import up_to_date
-from jvo.labels.summary import ADVICE, read_summary
+from jvo.labels.summary import ADVICE, Summary, read_summary
 from jvo.recordings import Recording
 from jvo.recordings.checks import corrected
 from jvo.slam import results
@@ -58,7 +57,13 @@ def is_tracked(folder: Path) -> bool:
 
 def open_tracked(folder: Path, **overrides: Any) -> Tracked:
     """`overrides` are options of `open_recording` that replace the stored ones."""
-    summary = up_to_date(read_summary(folder))
+    from jvo.labels.remaking import up_to_date  # It imports JAX, which `read_tracked` does without.
+
+    return read_tracked(up_to_date(read_summary(folder)), **overrides)
+
+
+def read_tracked(summary: Summary, **overrides: Any) -> Tracked:
+    """That very result, whether or not its frames have changed since."""
     folder, path, selection = summary.folder, summary.recording, summary.selection
     recording = corrected(summary.open(**overrides), summary.corrections)
     trajectory = read_trajectory(folder / results.TRAJECTORY, format="tum")

@@ -4,7 +4,8 @@ import base64
 import html
 import io
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, NewType
 
 import numpy as np
@@ -24,7 +25,8 @@ h2 { margin-top: 2rem; border-bottom: 1px solid #d8dce0 }
 table { border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem .8rem; text-align: right; border-bottom: 1px solid #e6e8eb }
 th:first-child, td:first-child { text-align: left }
-figure { margin: 1rem 0 } img { max-width: 100% } figcaption { color: #60646c }
+figure { margin: 1rem 0 } img, canvas { max-width: 100% } figcaption { color: #60646c }
+canvas { cursor: grab; touch-action: none }
 pre { background: #f4f5f6; padding: 1rem; overflow-x: auto }
 """
 
@@ -75,9 +77,21 @@ def picture(pixels: Picture, caption: str) -> Html:
     png = io.BytesIO()
     first, *rest = map(Image.fromarray, pixels.reshape(-1, *pixels.shape[-3:]))
     first.save(png, "png", save_all=bool(rest), append_images=rest, duration=_FRAME_MILLISECONDS)
-    source, caption = base64.b64encode(png.getvalue()).decode(), html.escape(caption)
-    image = f'<img alt="{caption}" src="data:image/png;base64,{source}">'
-    return Html(f"<figure>{image}<figcaption>{caption}</figcaption></figure>")
+    source = base64.b64encode(png.getvalue()).decode()
+    return _figure(Html(f'<img alt="{html.escape(caption)}" src="data:image/png;base64,{source}">'), caption)
+
+
+def canvas(script: str, arrays: Mapping[str, np.ndarray], caption: str) -> Html:
+    """Drawn by that script of this package, which finds each array's bytes in the canvas's `dataset`."""
+    data = "".join(f' data-{name}="{base64.b64encode(x.tobytes()).decode()}"' for name, x in arrays.items())
+    source = Path(__file__).with_name(script).read_text()
+    return _figure(
+        Html(f'<canvas width="990" height="620"{data}></canvas><script>{source}</script>'), caption
+    )
+
+
+def _figure(content: Html, caption: str) -> Html:
+    return Html(f"<figure>{content}<figcaption>{html.escape(caption)}</figcaption></figure>")
 
 
 def new_figure(
@@ -106,8 +120,8 @@ def rasterise(figure: "Figure") -> Picture:
     for text in figure.findobj(Text):
         if id(text) not in axes_ticks:  # Logarithmic axes write their ticks as formulas.
             text.set_parse_math(False)
-    canvas = FigureCanvasAgg(figure)
+    drawing = FigureCanvasAgg(figure)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A name in another script gets boxes.
-        canvas.draw()
-    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+        drawing.draw()
+    return np.asarray(drawing.buffer_rgba())[..., :3].copy()

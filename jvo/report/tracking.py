@@ -4,17 +4,16 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from jvo.report import page
+from jvo.report.map_view import Overview, map_view
 from jvo.report.page import Html, Picture
 from jvo.trajectory import Trajectory
 
 _MOST_NAMED = 5
 _NOTICEABLE = 0.02  # As a share of the image.
-_MAP_SIZE = np.array([900, 600])
 
 
 class Snapshot(NamedTuple):
@@ -29,15 +28,6 @@ class Series(NamedTuple):
     inliers: Int[np.ndarray, " frames"]
     deviations: Float[np.ndarray, "frames 2"]  # Of each motion's translation and rotation.
     tracked: Bool[np.ndarray, " frames"]
-
-
-class Overview(NamedTuple):
-    """A finished map, in its own frame."""
-
-    points: Float[np.ndarray, "points 3"]
-    colours: UInt8[np.ndarray, "points 3"]
-    positions: Float[np.ndarray, "frames 3"]
-    loops: Int[np.ndarray, "loops 2"]  # Rows of those.
 
 
 def findings(summary: Mapping[str, Any]) -> list[str]:
@@ -99,51 +89,23 @@ def tracking_page(
 ) -> str:
     from jvo.report.trajectories import trajectory_blocks
 
-    metric = summary["metric_scale"]
+    metric, imu = summary["metric_scale"], summary.get("imu")
+    gravity = np.array(imu["gravity"]) if imu else None
     caption = "Inliers, and the standard deviation of each frame's motion. Lost frames are shaded."
     blocks: list[Html] = [
         page.preformatted(summary["recording"]),
         *map(page.paragraph, findings(summary)),
+        *([page.heading("Map"), map_view(overview, estimate.T_world_camera, gravity)] if overview else []),
         page.heading("Path"),
-        *trajectory_blocks(estimate, truth, "se3" if metric else "sim3"),
+        *trajectory_blocks(estimate, truth, "se3" if metric else "sim3", gravity),
         page.heading("Inliers and uncertainty"),
         page.picture(_series_picture(series, summary["gaps"], "m" if metric else "own units"), caption),
     ]
-    if overview is not None:
-        caption = (
-            "The landmarks in their colours, and the path in blue. Red lines join the ends of each loop."
-        )
-        blocks += [page.heading("Map"), page.picture(map_picture(overview), caption)]
     if snapshots:
         caption = "Each line runs from a point's place in the reference keyframe to its place in the frame."
         caption += " Red marks what was found to be fixed to the camera, and masked."
         blocks += [page.heading("Tracks"), page.picture(_tracks_picture(snapshots), caption)]
     return page.page("Tracking", blocks)
-
-
-def map_picture(overview: Overview) -> Picture:
-    """Along the direction in which the path spreads least, which for most is from above."""
-    points, colours, positions, loops = overview
-    everything = np.vstack([positions, points])
-    level = np.diag([1, 0, 1]) * (0.05 * positions.var(0).sum() + 1e-12)  # For a path that is straight.
-    down, _, across = np.linalg.eigh(np.cov(positions.T, bias=True) + level)[1].T
-    down = np.copysign(1, down[1]) * down
-    axes = np.array([across, np.cross(across, down), down]).T
-    bounds = np.vstack([positions @ axes, np.quantile(everything @ axes, [0.02, 0.98], axis=0)])[:, :2]
-    zoom = 0.9 * (_MAP_SIZE / (np.ptp(bounds, axis=0) + 1e-9)).min()
-
-    def pixels(places: Float[np.ndarray, "n 3"]) -> Int[np.ndarray, "n 2"]:
-        offsets = places @ axes[:, :2] - (bounds.min(0) + bounds.max(0)) / 2
-        return np.rint(zoom * offsets + _MAP_SIZE / 2).clip(-2, _MAP_SIZE).astype(np.int32)
-
-    canvas = np.full((*(_MAP_SIZE + 4)[::-1], 3), 225, np.uint8)  # Its rim takes what lies outside.
-    order = np.argsort(-points @ down)  # The highest are drawn last.
-    x, y = pixels(points[order]).T
-    canvas[y[:, None] + [0, 0, 1, 1], x[:, None] + [0, 1, 0, 1]] = colours[order, None]
-    path = pixels(positions)
-    cv2.polylines(canvas, [path], False, (20, 90, 220), 2, cv2.LINE_AA)
-    cv2.polylines(canvas, list(path[loops]), False, (230, 30, 30), 1, cv2.LINE_AA)
-    return canvas[:-4, :-4]
 
 
 def _series_picture(series: Series, gaps: Sequence[tuple[int, int]], unit: str) -> Picture:

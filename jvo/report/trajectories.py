@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from jaxtyping import Float
 
 from jvo.errors import UserError
+from jvo.geometry.gravity import T_Z_UP_Y_DOWN, level
 from jvo.report import page, scores
 from jvo.report.page import Html, Picture
 from jvo.trajectory import Evaluation, Trajectory, evaluate
@@ -19,16 +21,27 @@ if TYPE_CHECKING:
 _MAX_POINTS = 20_000  # On one line. A picture has fewer pixels along it than that.
 _MAX_LABEL_LENGTH = 40
 
+Gravity = Float[np.ndarray, "3"] | None  # Pointing down.
 
-def path_picture(estimates: Mapping[str, Trajectory], reference: Trajectory | None) -> Picture:
-    """The paths as given, with no alignment: in the plane where they spread most, and from the side."""
+
+def path_picture(
+    estimates: Mapping[str, Trajectory], reference: Trajectory | None, gravity: Gravity = None
+) -> Picture:
+    """The paths with no alignment: from above and from the side.
+
+    Without `gravity`, above is along the axis in which they spread least. With it, they are turned upright.
+    """
     named = [*([] if reference is None else [("reference", reference)]), *estimates.items()]
     paths = [_thinned(trajectory.positions) for _, trajectory in named]
+    if gravity is not None:
+        paths = [path @ (T_Z_UP_Y_DOWN @ level(gravity))[:3, :3].T for path in paths]
     finite = next((path[np.isfinite(path).all(axis=1)] for path in paths if len(path)), np.zeros((0, 3)))
     extent = np.ptp(finite, axis=0) if len(finite) else np.zeros(3)
-    flattest = min((1, 2, 0), key=lambda axis: extent[axis])  # On a tie, y: the optical frame's vertical.
-    plane = [axis for axis in range(3) if axis != flattest]
-    side = [max(plane, key=lambda axis: extent[axis]), flattest]
+    # On a tie, y: the optical frame's vertical.
+    vertical = min((1, 2, 0), key=lambda axis: extent[axis]) if gravity is None else 2
+    plane = [axis for axis in range(3) if axis != vertical]
+    side = [max(plane, key=lambda axis: extent[axis]), vertical]
+    labels = ["x", "y", "z"] if gravity is None else ["level x", "level y", "height"]
 
     figure = page.new_figure(9.0, 4.8)
     panels = figure.subplots(1, 2, width_ratios=(3, 2))
@@ -44,15 +57,20 @@ def path_picture(estimates: Mapping[str, Trajectory], reference: Trajectory | No
                 marker="o",
                 markevery=[0][: len(path)],
             )
-        axes.set(xlabel="xyz"[across], ylabel="xyz"[up])
+        axes.set(xlabel=labels[across], ylabel=labels[up])
         axes.set_aspect("equal", adjustable="datalim")
-    if flattest == 1:
+    if vertical == 1:
         panels[1].invert_yaxis()  # In optical axes, y points down.
     return with_legend(figure, [name for name, _ in named])
 
 
-def trajectory_blocks(estimate: Trajectory, reference: Trajectory | None, align: str) -> list[Html]:
-    """The path beside the truth and its scores, or alone with the reason why there are none."""
+def trajectory_blocks(
+    estimate: Trajectory, reference: Trajectory | None, align: str, gravity: Gravity = None
+) -> list[Html]:
+    """The path beside the truth and its scores, or alone with the reason why there are none.
+
+    `gravity` is in the estimate's frame.
+    """
     reason = "there is no ground truth."
     if reference is not None:
         try:
@@ -60,9 +78,11 @@ def trajectory_blocks(estimate: Trajectory, reference: Trajectory | None, align:
         except UserError as error:
             reason = str(error)
         else:
-            pictures = _pictures(reference, {"estimate": estimate}, {"estimate": result})
+            if gravity is not None:
+                gravity = result.details.transform.R @ gravity
+            pictures = _pictures(reference, {"estimate": estimate}, {"estimate": result}, gravity)
             return [pictures[0], *_score_blocks(result), *pictures[1:]]
-    path = path_picture({"estimate": estimate}, None)
+    path = path_picture({"estimate": estimate}, None, gravity)
     caption = "The path in the trajectory's own units. A dot marks the start."
     return [page.picture(path, caption), page.paragraph(f"Not scored: {reason}")]
 
@@ -92,7 +112,10 @@ def _score_blocks(result: Evaluation) -> list[Html]:
 
 
 def _pictures(
-    reference: Trajectory, estimates: Mapping[str, Trajectory], results: Mapping[str, Evaluation]
+    reference: Trajectory,
+    estimates: Mapping[str, Trajectory],
+    results: Mapping[str, Evaluation],
+    gravity: Gravity = None,
 ) -> list[Html]:
     aligned = {
         name: dataclasses.replace(
@@ -103,8 +126,9 @@ def _pictures(
     rows = np.concatenate([result.details.rows.reference_rows for result in results.values()])
     covered = reference.take(slice(rows.min(), rows.max() + 1))
     align = " or ".join(dict.fromkeys(result.alignment for result in results.values()))
+    paths = path_picture(aligned, covered, gravity)
     pictures = {
-        f"Paths in metres, with alignment {align}. A dot marks each start.": path_picture(aligned, covered),
+        f"Paths in metres, with alignment {align}. A dot marks each start.": paths,
         f"The error of each pose, with alignment {align}.": _error_picture(reference, results),
     }
     if any((drifts := {name: result.kitti for name, result in results.items()}).values()):

@@ -15,8 +15,8 @@ from jvo.support.files import is_file, read_text
 from jvo.trajectory.files.table import LIMIT_BYTES
 from jvo.trajectory.poses import MAX_MAGNITUDE, poses_from_quaternions
 
-_IMAGE = struct.Struct("<I7dI")  # Its id, its pose and its camera's id. Its name and its points follow.
-_POINT_BYTES = 24
+IMAGE = struct.Struct("<I7dI")  # Its id, its pose and its camera's id. Its name and its points follow.
+POINT_2D = np.dtype([("pixel", "<f8", 2), ("point_id", "<u8")])
 _IMAGE_FOLDERS = ("images", "rgb", "color", "", "input", "frames", "images_2", "images_4", "images_8")
 _Image = tuple[str, int, list[float], str]  # Where it stands, for an error; its id, pose and name.
 
@@ -73,11 +73,11 @@ def _binary_images(file: Path) -> Iterator[_Image]:
     ):
         offset = 8
         for _ in range(struct.unpack_from("<Q", data)[0]):
-            image_id, *pose, _ = _IMAGE.unpack_from(data, offset)
-            end = data.find(b"\0", start := offset + _IMAGE.size)
+            image_id, *pose, _ = IMAGE.unpack_from(data, offset)
+            end = data.find(b"\0", start := offset + IMAGE.size)
             name = data[start:end].decode(errors="surrogateescape")
             yield f"{file} (image {image_id})", image_id, pose, name
-            offset = max(start, end) + 9 + _POINT_BYTES * struct.unpack_from("<Q", data, end + 1)[0]
+            offset = max(start, end) + 9 + POINT_2D.itemsize * struct.unpack_from("<Q", data, end + 1)[0]
         if offset == len(data):
             return
     raise UserError(f"{file}: is missing, cut short or not COLMAP's images.bin. Export the model again.")
