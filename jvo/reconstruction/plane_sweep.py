@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from jaxtyping import Bool, Float, UInt8
+from jaxtyping import Bool, Float, UInt8, UInt16
 
 from jvo.geometry.camera import Camera
 from jvo.reconstruction.triangulation import unproject
@@ -16,6 +16,7 @@ _NOISE = 4.0  # In grey levels.
 _GAIN = 40  # Grey levels for one standard deviation.
 _MIN_GRADIENT = 5.0  # In grey levels a pixel.
 _MAX_COST = 0.45  # As a share of what a blank neighbour costs.
+_MIN_PARALLAX = 12.0  # In pixels. With less, far points and those straight ahead smear along their rays.
 _TOLERANCE = 0.08  # Depths that differ by more than this share are rivals.
 _UNIQUENESS = 0.75  # The best cost, as a share of its best rival's.
 
@@ -37,16 +38,32 @@ def sweep(
     far, near = inverse_depth_range
     parallax = camera.fx * np.linalg.norm(T_neighbour_camera[:, :3, 3], axis=1).max() * (near - far)
     planes = np.linspace(far, near, int(np.clip(parallax, *_PLANES)))
-    costs = np.zeros((len(planes), len(chosen)), np.float32)
+    costs = np.zeros((len(planes), len(chosen)), np.uint16)
     for other, T in zip(neighbours, T_neighbour_camera, strict=True):
         for row, inverse_depth in zip(costs, planes, strict=True):
             row += _difference(image, _warped(camera, other, T, inverse_depth)).take(chosen)
     blank = len(neighbours) * _difference(image, np.full_like(image, 128)).take(chosen)
     inverse_depths, unique = _minima(costs, planes)
+    rays = unproject(camera, np.column_stack(np.unravel_index(chosen, image.shape)[::-1]))
     good = unique & (costs.min(0) < _MAX_COST * blank)
+    good &= (
+        np.mean([_parallaxes(camera, T, rays, inverse_depths) for T in T_neighbour_camera], 0) > _MIN_PARALLAX
+    )
     found = np.zeros(image.shape, bool)
     found.flat[chosen[good]] = True
-    return unproject(camera, np.argwhere(found)[:, ::-1]) / inverse_depths[good, None], found
+    return rays[good] / inverse_depths[good, None], found
+
+
+def _parallaxes(
+    camera: Camera,
+    T_other_camera: Float[np.ndarray, "4 4"],
+    rays: Float[np.ndarray, "n 3"],
+    inverse_depths: Float[np.ndarray, " n"],
+) -> Float[np.ndarray, " n"]:
+    """How many pixels each point lies from where infinity would, in the other view."""
+    turned = rays @ T_other_camera[:3, :3].T
+    moved = turned + inverse_depths[:, None] * T_other_camera[:3, 3]
+    return np.linalg.norm(camera.project(moved) - camera.project(turned), axis=1)
 
 
 def _normalised(image: Grey) -> Grey:
@@ -70,16 +87,18 @@ def _difference(image: Grey, other: Grey) -> np.ndarray:
 
 
 def _minima(
-    costs: Float[np.ndarray, "planes n"], planes: Float[np.ndarray, " planes"]
+    costs: UInt16[np.ndarray, "planes n"], planes: Float[np.ndarray, " planes"]
 ) -> tuple[Float[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
     """The inverse depth of each least cost, between the planes, and whether no other comes close."""
     best = costs.argmin(0)
     inner = best.clip(1, len(planes) - 2)
-    before, least, after = np.take_along_axis(costs, inner + np.array([[-1], [0], [1]]), 0)
+    before, least, after = np.take_along_axis(costs, inner + np.array([[-1], [0], [1]]), 0).astype(float)
     # Absolute differences rise as a V, not as a parabola.
     shift = (before - after) / (2 * np.maximum(np.maximum(before, after) - least, 1))
     inverse_depths = planes[inner] + shift * (planes[1] - planes[0])
     rivals = (planes[:, None] < (1 - _TOLERANCE) * planes[inner]) | (
         planes[:, None] > (1 + _TOLERANCE) * planes[inner]
     )
-    return inverse_depths, (best == inner) & (least < _UNIQUENESS * np.where(rivals, costs, np.inf).min(0))
+    return inverse_depths, (best == inner) & (
+        least < _UNIQUENESS * np.where(rivals, costs, costs.max(initial=0)).min(0)
+    )

@@ -13,7 +13,7 @@ from jvo.reconstruction.triangulation import transform
 from jvo.reconstruction.views import Views
 from jvo.recordings.reconstructions.sparse import SparseModel
 
-_MAX_PIXELS = 2**19
+_MAX_PIXELS = 350_000
 _VOXELS_PER_DEPTH = 256  # The default voxel is the median depth over this.
 _BASELINE, _TURN = 0.08, np.radians(12)  # Either makes a keyframe. The first is a share of the depth.
 _MIN_POINTS = 10  # Of the sparse model, to give a view's range of depths.
