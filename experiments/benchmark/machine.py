@@ -35,14 +35,18 @@ def numpy_products(options: Options) -> Work:
     return Work(lambda: x @ x, 2 * size**3)
 
 
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return f"{cores} cores of {named[1] if named else platform.machine()}"
+
+
 def description(options: Options) -> Work:
     """A contender, so that the accelerator is opened in a process that ends before the rows start."""
     import jax
 
-    devices, cpuinfo = jax.local_devices(), Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    text = f"{cores} cores of {named[1] if named else platform.machine()}"
+    devices, text = jax.local_devices(), processor()
     if devices[0].platform != "cpu":
         text += f", {len(devices)} x {devices[0].device_kind}"
     return Work(lambda: Timing(1.0, note=f"{text}; JAX {jax.__version__}; {options.precision}"), 1)

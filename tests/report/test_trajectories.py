@@ -14,6 +14,15 @@ def test_a_path_is_drawn_from_above():
     assert min(np.ptp(columns[top]), np.ptp(rows[left])) > 200
 
 
+def test_with_gravity_the_side_view_has_heights_upwards():
+    """Ahead, then up, which here is the world's -x: the corner is at the bottom right."""
+    corner = Trajectory(poses([[0, 0, 0], [0, 0, 1], [-1, 0, 1]]))
+    pixels = path_picture({"path": corner}, None, np.array([9.8, 0, 0]))[50:, 560:].astype(int)
+    rows, columns = np.nonzero(pixels[..., 2] - pixels[..., 0] > 60)
+    bottom, right = rows > rows.max() - 8, columns > columns.max() - 4
+    assert min(np.ptp(columns[bottom]), np.ptp(rows[right])) > 200
+
+
 def test_blocks_give_the_scores():
     text = "".join(trajectory_blocks(Trajectory(line(10, 1.1)), Trajectory(line(10)), "se3"))
     assert "0.287228 m" in text
