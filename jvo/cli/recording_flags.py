@@ -24,7 +24,7 @@ def add_recording_flags(parser: argparse.ArgumentParser, *, imu: bool = True) ->
         "--fov",
         type=float,
         metavar="DEGREES",
-        help="the horizontal field of view, if there is no calibration",
+        help="the horizontal field of view, if there is no calibration; `track` refines it",
     )
     add("--depth-scale", type=float, metavar="N", help="stored depth units per metre: 1000 for millimetres")
     add("--baseline", type=float, metavar="M", help="metres between the left and the right camera")

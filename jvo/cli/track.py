@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: all that the recording has",
     )
     add("--mask", type=Path, metavar="FILE", help="a picture that is black over what is fixed to the camera")
+    add("--refine-calib", action="store_true", help="take the calibration for a first guess, and estimate it")
     add("--prior", type=Path, metavar="RUN", help="a trained pair or sequence run that guesses each motion")
     add("--weights", metavar="RUN", help="a run of the matches task, or 'shipped', to weigh each match")
     mapping = parser.add_mutually_exclusive_group().add_argument
@@ -57,10 +58,10 @@ def run(arguments: argparse.Namespace) -> None:
         )  # With Python's default, the imports are searched for garbage again and again.
     recording = open_from_flags(arguments.path, arguments)
     check_apart(arguments.out, [arguments.path, recording.path])
-    recording.require_camera()
     for note in recording.notes:
         _note(note)
-    mask = recording.read_mask(arguments.mask) if arguments.mask else None
+    if arguments.mask:
+        recording.read_mask(arguments.mask)  # So that a fault in it is reported before anything is compiled.
 
     import numpy as np
 
@@ -69,13 +70,15 @@ def run(arguments: argparse.Namespace) -> None:
     from jvo.recordings.checks import check_rig
     from jvo.report.tracking import findings
     from jvo.slam import SlamConfig, results
-    from jvo.slam.run import open_earlier, track_recording
+    from jvo.slam.calibration import calibrate, is_estimated
+    from jvo.slam.run import map_refines_camera, open_earlier, track_recording
     from jvo.tasks import matches
     from jvo.tracking.runtime.inputs import choose_mode
 
     settings = override(read_settings(*filter(None, [arguments.config])), arguments.overrides)
     config = build(SlamConfig, settings.values, origins=settings.origins)
     mode = choose_mode(recording, arguments.mode)
+    estimates_camera = is_estimated(recording, mode, refine=arguments.refine_calib)
     recording, rig = check_rig(recording, mode)
     for note in rig.notes:
         _note(note)
@@ -84,13 +87,25 @@ def run(arguments: argparse.Namespace) -> None:
     earlier = arguments.map and open_earlier(arguments.map)
     make_output_folder(arguments.out, results.FILES)  # Before any model is loaded.
     weights = None if arguments.weights is None else matches.load_weights(arguments.weights)
+    if estimates_camera:
+        _note("estimating the camera from a part of the frames.")
+    provisional = map_refines_camera(mode, loops=not arguments.no_loops, earlier=bool(earlier))
+    calibration = calibrate(
+        recording,
+        mode,
+        config=config,
+        mask=arguments.mask,
+        refine=arguments.refine_calib,
+        provisional=provisional,
+    )
+    recording = calibration.recording
     with _watcher(recording, arguments) as (watch, viewer), _prior(recording, arguments.prior) as prior:
         summary, overview, signals = track_recording(
-            recording,
+            calibration,
             mode,
             arguments.out,
             config=config,
-            mask=mask,
+            mask=arguments.mask,
             loops=not arguments.no_loops,
             earlier=earlier,
             prior=prior,
@@ -126,6 +141,7 @@ def _origin(arguments: argparse.Namespace) -> dict[str, Any]:
     weights = arguments.weights
     return {
         "recording_options": {**recording_options(arguments), "calib": calib},
+        "refine_calib": arguments.refine_calib,
         "selection": [arguments.start, arguments.stop, arguments.stride],
         "map": arguments.map and str(arguments.map.absolute()),
         "mask": arguments.mask and str(arguments.mask.absolute()),

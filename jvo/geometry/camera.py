@@ -35,7 +35,7 @@ class Camera:
     @property
     def intrinsics(self) -> Float[np.ndarray, "4"]:
         """(fx, fy, cx, cy)."""
-        return np.array([self.fx, self.fy, self.cx, self.cy])
+        return np.array([self.fx, self.fy, self.cx, self.cy], float)
 
     @property
     def matrix(self) -> Float[np.ndarray, "3 3"]:
@@ -62,8 +62,11 @@ class Camera:
 
     def rays(self) -> Float[np.ndarray, "height width 3"]:
         """Each pixel's ray, with z = 1. It is NaN where the lens model has no ray in front of the camera."""
-        pixels = np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), axis=-1)
-        xy = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+        return self.unproject(np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), axis=-1))
+
+    def unproject(self, pixels: Float[np.ndarray, "*batch 2"]) -> Float[np.ndarray, "*batch 3"]:
+        """The rays of these pixels, as `rays` gives them."""
+        xy = (np.asarray(pixels, np.float64) - (self.cx, self.cy)) / (self.fx, self.fy)
         if self.model != "pinhole":
             xy = self._undistort(xy)
         return np.concatenate([xy, np.ones_like(xy[..., :1])], axis=-1)

@@ -32,10 +32,12 @@ def up_to_date(summary: Summary) -> Summary:
     if (stored := summary.checksum) is None:
         return summary
     selection = summary.selection
-    recording = summary.open().select(selection.start, selection.stop, selection.step)
+    recording = summary.open_as_given().select(selection.start, selection.stop, selection.step)
     recording = recording.select(stop=stored.frames) if summary.interrupted else recording
-    mode = choose_mode(recording, summary.mode)
-    as_tracked = recording.decoding(grey=stored.channels == 1, depth=mode == "rgbd", right=mode == "stereo")
+    mode, as_tracked = choose_mode(recording, summary.mode), recording
+    with contextlib.suppress(UserError):  # Frames of another size have changed.
+        as_tracked = summary.as_tracked(recording)
+    as_tracked = as_tracked.decoding(grey=stored.channels == 1, depth=mode == "rgbd", right=mode == "stereo")
     if (now := _checksum(as_tracked, summary)) == repr(stored):
         return summary
     folder = cache_folder() / "labels" / source_key([summary.folder / results.SUMMARY], now)
@@ -51,7 +53,9 @@ def up_to_date(summary: Summary) -> Summary:
 def _checksum(recording: Recording, summary: Summary) -> str:
     start = Checksum.start(recording)
     files = [*stored_in(recording), *map(Path, summary.options.get("calib", ()))]
-    key = source_key(files, summary.options, summary.mode, summary.corrections, recording.numbers, start)
+    key = source_key(
+        files, summary.options, summary.mode, summary.corrections, summary.estimate, recording.numbers, start
+    )
     path = cache_folder() / "labels" / f"{key}.txt"
     with contextlib.suppress(UserError):
         return read_text(path, limit_bytes=1024)
@@ -64,12 +68,24 @@ def _checksum(recording: Recording, summary: Summary) -> str:
 
 def _track(recording: Recording, summary: Summary, folder: Path) -> None:
     """With the first run's flags and config. The folder appears only when it is complete."""
-    from jvo.slam.run import track_recording
+    from jvo.slam.calibration import calibrate
+    from jvo.slam.run import map_refines_camera, track_recording
 
     mode, numbers = choose_mode(recording, summary.mode), recording.numbers
     settings = read_settings(*filter(Path.is_file, [summary.folder / results.CONFIG]))
     recording, rig = check_rig(recording, mode)
+    config, began = build(SlamConfig, settings.values, origins=settings.origins), time.perf_counter()
+    provisional = map_refines_camera(mode, loops=summary.closed_loops)
+    calibration = calibrate(
+        recording,
+        mode,
+        config=config,
+        mask=summary.mask,
+        refine=summary.refine_calib,
+        provisional=provisional,
+    )
     origin = {
+        "refine_calib": summary.refine_calib,
         "recording_options": summary.options,
         "selection": [numbers.start, numbers.stop, numbers.step],
         "rig": rig.as_json(),
@@ -77,15 +93,15 @@ def _track(recording: Recording, summary: Summary, folder: Path) -> None:
     make_output_folder(folder.parent)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         *_, signals = track_recording(
-            recording,
+            calibration,
             mode,
             partial := Path(scratch, folder.name),
-            config=build(SlamConfig, settings.values, origins=settings.origins),
-            mask=recording.read_mask(summary.mask) if summary.mask else None,
+            config=config,
+            mask=summary.mask,
             loops=summary.closed_loops,
             origin=origin,
             watch=lambda *_: None,
-            began=time.perf_counter(),
+            began=began,
         )
         if signals:
             end_as(signals[0])

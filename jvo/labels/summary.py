@@ -7,7 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 from jvo.config.schema import build, convert
 from jvo.errors import UserError
+from jvo.geometry.camera import Camera
 from jvo.recordings import Recording, open_recording
+from jvo.recordings.calibration.rig import make_camera
 from jvo.recordings.checks import Corrections
 from jvo.recordings.checksum import Checksum
 from jvo.slam import results
@@ -28,6 +30,13 @@ _OPTIONS = {
 }
 
 
+class CameraEstimate(NamedTuple):
+    """Both are of the frames as stored."""
+
+    tracked_with: Camera
+    final: Camera
+
+
 class Summary(NamedTuple):
     folder: Path
     recording: Path
@@ -42,9 +51,25 @@ class Summary(NamedTuple):
     corrections: Corrections
     checksum: Checksum | None  # The first format has none.
     gravity: _Vector | None  # Pointing down, in the trajectory's frame.
+    refine_calib: bool
+    estimate: CameraEstimate | None  # None where the recording's own camera was kept.
 
     def open(self, **overrides: Any) -> Recording:
-        """All of the recording, with no corrections. `overrides` replace the stored options."""
+        """All of the recording, with the poses' camera and no corrections.
+
+        `overrides` replace the stored options.
+        """
+        recording = self.open_as_given(**overrides)
+        if self.estimate is None or overrides.keys() & {"calib", "fov_deg"}:
+            return recording
+        return recording.with_camera(self.estimate.final)
+
+    def as_tracked(self, recording: Recording) -> Recording:
+        """With the frames that the checksum covers: those from before the map refined their camera."""
+        return recording.with_camera(self.estimate.tracked_with) if self.estimate else recording
+
+    def open_as_given(self, **overrides: Any) -> Recording:
+        """As `jvo track` opened it, before it estimated anything."""
         if not exists(self.recording):
             raise UserError(
                 f"{self.folder}: was tracked from {self.recording}, which is not there now. Put it back, or "
@@ -63,7 +88,7 @@ def read_summary(folder: Path) -> Summary:
     if not path.is_file():
         raise UserError(f"{path}: is missing, so the tracking did not finish. Run `jvo track` again.")
     stored = parse_json(read_text(path, limit_bytes=16 * 2**20), path)
-    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError, OverflowError):
         if stored["format_version"] > results.FORMAT_VERSION:
             raise UserError(f"{path}: was written by a later jvo. Update this one.")
         with contextlib.suppress(UserError):
@@ -100,4 +125,20 @@ def _checked(folder: Path, stored: dict[str, Any]) -> Summary | None:
         corrections=build(Corrections, stored.get("rig", {}).get("corrections")),
         checksum=build(Checksum, stored["checksum"]) if "checksum" in stored else None,
         gravity=gravity,
+        refine_calib=bool(stored.get("refine_calib")),
+        estimate=_camera_estimate(stored.get("camera") or {}),
     )
+
+
+def _camera_estimate(stored: dict[str, Any]) -> CameraEstimate | None:
+    if not stored.get("tracked_with"):
+        return None
+    return CameraEstimate(_camera(stored["tracked_with"]), _camera(stored))
+
+
+def _camera(stored: dict[str, Any]) -> Camera:
+    intrinsics, size = (
+        [stored[name] for name in ("fx", "fy", "cx", "cy")],
+        [stored["width"], stored["height"]],
+    )
+    return make_camera("camera", intrinsics, stored["distortion"], model=stored["model"], size=size)

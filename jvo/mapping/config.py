@@ -19,5 +19,5 @@ class MappingConfig:
     max_drift_sigmas: Positive = 12.0  # A loop that needs more drift than this is a look-alike place.
     # A keyframe is left out if it is this near to one in the map, and shares that much of its view.
     redundant_distance: Positive = 0.15  # In radians of view.
-    redundant_overlap: Share = 0.7
+    redundant_overlap: Share = 0.5
     iterations: Index = 4  # Of the global bundle adjustment.

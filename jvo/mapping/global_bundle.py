@@ -21,8 +21,10 @@ from jvo.mapping.normal_equations import Terms, solve, sum_by
 from jvo.mapping.residuals import cauchy_loss, cauchy_weight, point_transform, projection
 
 _CHUNK = 4096  # Observations whose Jacobians fit a second-level cache.
-_ROUNDING = 1e-6  # Of a sum in float32. A diagonal that is raised by it stays positive definite.
-_OUTLIER = 5.0**2  # A chi-squared, over an observation's three coordinates.
+_ROUNDING = (
+    8  # Of a sum, in units of the last place. A diagonal that is raised by it stays positive definite.
+)
+OUTLIER = 5.0**2  # A chi-squared, over an observation's three coordinates.
 _CONVERGED = 2e-3  # The share by which the last step lowered the cost.
 
 
@@ -45,12 +47,16 @@ class Chunk(NamedTuple):
     whitening: Float[np.ndarray, "3 3 n"]
 
 
-class _Eliminated(NamedTuple):
+class Eliminated(NamedTuple):
     """What gives a chunk's landmarks their steps, once the poses have theirs."""
 
     E_transposed: Any  # Sparse, with a 3x6 block for each observation.
     e: Float[np.ndarray, "landmarks 3"]
     inverse_U: Float[np.ndarray, "landmarks 3 3"]
+
+    def point_steps(self, pose_steps: Float[np.ndarray, "keyframes 6"]) -> Float[np.ndarray, "landmarks 4"]:
+        rest = self.e - (self.E_transposed @ pose_steps.ravel()).reshape(-1, 3)
+        return np.insert(np.einsum("nji,nj->ni", self.inverse_U, rest), 2, 0, axis=1)
 
 
 def adjust(map_: Map, free: Bool[np.ndarray, " keyframes"], iterations: int) -> Map:
@@ -67,12 +73,11 @@ def adjust(map_: Map, free: Bool[np.ndarray, " keyframes"], iterations: int) -> 
     cost = cost_of(now := Solution(map_.keyframes.S_map_keyframe, map_.landmarks.points_anchor))
     for _ in range(iterations):
         terms = [pose_graph.linearise(now.S_map_keyframe, factors, 6)]
-        eliminated = [_eliminate(map_, chunk, now, terms) for chunk in chunks]
+        eliminated = [eliminate(map_, chunk, *_linearise(map_, chunk, now), terms) for chunk in chunks]
         steps, point_steps = solve(terms, free), np.zeros_like(now.points)
-        for chunk, (E_transposed, e, inverse_U) in zip(chunks, eliminated, strict=True):
-            rest = e - (E_transposed @ steps[chunk.keyframes].ravel()).reshape(-1, 3)
-            point_steps[chunk.landmarks[:, None], (0, 1, 3)] = np.einsum("nji,nj->ni", inverse_U, rest)
-            deviations[chunk.landmarks] = inverse_U[:, 2, 2]
+        for chunk, part in zip(chunks, eliminated, strict=True):
+            point_steps[chunk.landmarks] = part.point_steps(steps[chunk.keyframes])
+            deviations[chunk.landmarks] = part.inverse_U[:, 2, 2]
         del eliminated  # A large map has no room for two sets.
         for share in 1, 0.3, 0.1, 0:
             points = np.maximum(now.points + share * point_steps, [-np.inf, -np.inf, 1, 0])
@@ -87,7 +92,7 @@ def adjust(map_: Map, free: Bool[np.ndarray, " keyframes"], iterations: int) -> 
     return map_._replace(
         keyframes=map_.keyframes._replace(S_map_keyframe=now.S_map_keyframe),
         landmarks=map_.landmarks._replace(points_anchor=_anchored(map_, chunks, now), deviations=deviations),
-        observations=take(map_.observations, misfits < _OUTLIER),
+        observations=take(map_.observations, misfits < OUTLIER),
     )
 
 
@@ -123,20 +128,29 @@ def split(map_: Map, free: Bool[np.ndarray, " keyframes"]) -> Iterator[Chunk]:
         )
 
 
-def reproject(map_: Map, chunk: Chunk, now: Solution) -> tuple[np.ndarray, ...]:
-    """Each observation's intrinsics, transform from the anchor's frame, point, and whitened error."""
+def in_cameras(
+    map_: Map, chunk: Chunk, now: Solution
+) -> tuple[Float[np.ndarray, "4 4 n"], Float[np.ndarray, "4 n"]]:
+    """Each observation's transform from the anchor's frame, and its point in the keyframe's."""
     keyframes, anchors = chunk.pairs
     T = point_transform(now.S_map_keyframe[keyframes], map_.keyframes.S_map_keyframe[anchors])
     # Between a keyframe and an anchor float32 is exact enough, however large the map.
     T = _spread(T, chunk.pair_of)
+    return T, np.einsum("ijn,jn->in", T, _spread(now.points[chunk.landmarks], chunk.landmark_of))
+
+
+def reproject(map_: Map, chunk: Chunk, now: Solution) -> tuple[np.ndarray, ...]:
+    """Each observation's intrinsics, transform from the anchor's frame, point, and whitened error."""
+    T, points = in_cameras(map_, chunk, now)
     intrinsics = _spread(map_.keyframes.intrinsics[chunk.keyframes], chunk.keyframe_of)
-    points = np.einsum("ijn,jn->in", T, _spread(now.points[chunk.landmarks], chunk.landmark_of))
     errors = np.einsum("ijn,jn->in", chunk.whitening, chunk.measured - projection.project(intrinsics, points))
     return intrinsics, T, points, np.where(projection.in_front(points), errors, 1e3)
 
 
-def _spread(values: Float[np.ndarray, "m ..."], rows: Int[np.ndarray, " n"]) -> Float[np.ndarray, "... n"]:
-    return np.moveaxis(values, 0, -1).astype(np.float32, order="C").take(rows, -1)
+def _spread(
+    values: Float[np.ndarray, "m ..."], rows: Int[np.ndarray, " n"], dtype: Any = np.float32
+) -> Float[np.ndarray, "... n"]:
+    return np.moveaxis(values, 0, -1).astype(dtype, order="C").take(rows, -1)
 
 
 def _misfits(map_: Map, chunk: Chunk, now: Solution) -> Float[np.ndarray, " n"]:
@@ -152,19 +166,31 @@ def jacobians(intrinsics: Any, T: Any, points: Any, errors: Any, whitening: Any)
     return weight * errors, whitened[:, :6], whitened[:, 6:]
 
 
-def _eliminate(map_: Map, chunk: Chunk, now: Solution, terms: list[Terms]) -> _Eliminated:
-    """Appends the chunk's part of the reduced system to `terms`."""
-    errors, by_pose, by_landmark = jacobians(*reproject(map_, chunk, now), chunk.whitening)  # type: ignore[call-arg]
+def _linearise(map_: Map, chunk: Chunk, now: Solution) -> tuple[Any, Any, Any]:
+    return jacobians(*reproject(map_, chunk, now), chunk.whitening)  # type: ignore[call-arg]
+
+
+def eliminate(
+    map_: Map,
+    chunk: Chunk,
+    errors: Float[np.ndarray, "3 n"],
+    by_pose: Float[np.ndarray, "3 6 n"],
+    by_landmark: Float[np.ndarray, "3 3 n"],
+    terms: list[Terms],
+    damping: float = 1.0,
+) -> Eliminated:
+    """Appends the chunk's part of the reduced system to `terms`, in the Jacobians' precision."""
     keyframes, landmarks = len(chunk.keyframes), len(chunk.landmarks)
     starts = np.searchsorted(chunk.landmark_of, np.arange(landmarks + 1))
     C = np.add.reduceat(np.einsum("ijn,ikn->jkn", by_landmark, by_landmark), starts[:-1], axis=-1)
     c = np.add.reduceat(np.einsum("ijn,in->jn", by_landmark, errors), starts[:-1], axis=-1)
     # What nothing measures stays put: a step of one radian, or of the typical depth, costs one sigma.
-    C[(0, 1), (0, 1)] += 1
-    C[2, 2] += map_.keyframes.typical_depths[map_.landmarks.anchors[chunk.landmarks]] ** 2
-    inverse_U = np.linalg.inv(np.linalg.cholesky(C.transpose(2, 0, 1) * (1 + _ROUNDING * np.eye(3))))
+    C[(0, 1), (0, 1)] += damping
+    C[2, 2] += damping * map_.keyframes.typical_depths[map_.landmarks.anchors[chunk.landmarks]] ** 2
+    raised = 1 + _ROUNDING * float(np.finfo(C.dtype).eps) * np.eye(3)
+    inverse_U = np.linalg.inv(np.linalg.cholesky(C.transpose(2, 0, 1) * raised))
     e = np.einsum("nij,jn->ni", inverse_U, c)
-    reduced = np.einsum("ijn,kjn->ikn", by_landmark, _spread(inverse_U, chunk.landmark_of))
+    reduced = np.einsum("ijn,kjn->ikn", by_landmark, _spread(inverse_U, chunk.landmark_of, C.dtype))
     blocks = np.einsum("ijn,ikn->jkn", reduced, by_pose).transpose(2, 0, 1).copy()
     E_transposed = scipy.sparse.bsr_array((blocks, chunk.keyframe_of, starts), (3 * landmarks, 6 * keyframes))
     E = E_transposed.T
@@ -175,12 +201,12 @@ def _eliminate(map_: Map, chunk: Chunk, now: Solution, terms: list[Terms]) -> _E
         Terms(
             rows=np.append(chunk.keyframes, chunk.keyframes.repeat(np.diff(product.indptr))),
             columns=np.append(chunk.keyframes, chunk.keyframes[product.indices]),
-            blocks=np.concatenate([A, -product.data], dtype=np.float32),
+            blocks=np.concatenate([A, -product.data], dtype=C.dtype),
             gradient_rows=chunk.keyframes,
             gradients=a - (E @ e.ravel()).reshape(-1, 6),
         )
     )
-    return _Eliminated(E_transposed, e, inverse_U)
+    return Eliminated(E_transposed, e, inverse_U)
 
 
 def _anchored(map_: Map, chunks: list[Chunk], now: Solution) -> Float[np.ndarray, "landmarks 4"]:

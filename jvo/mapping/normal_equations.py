@@ -33,13 +33,23 @@ def sum_by(groups: Int[np.ndarray, " n"], values: Float[np.ndarray, "n ..."], co
 
 def solve(terms: list[Terms], free: Bool[np.ndarray, " unknowns"]) -> Float[np.ndarray, "unknowns size"]:
     """The steps of the free blocks, and zeros for the others. It empties `terms`, to make room."""
-    gradient = sum(sum_by(part.gradient_rows, part.gradients, len(free)) for part in terms)
-    steps = np.zeros_like(gradient)
+    return solve_for(terms, free, gradient_of(terms, len(free)))
+
+
+def gradient_of(terms: list[Terms], unknowns: int) -> Float[np.ndarray, "unknowns size"]:
+    return np.asarray(sum(sum_by(part.gradient_rows, part.gradients, unknowns) for part in terms))
+
+
+def solve_for(
+    terms: list[Terms], free: Bool[np.ndarray, " unknowns"], sides: Float[np.ndarray, "unknowns size *many"]
+) -> Float[np.ndarray, "unknowns size *many"]:
+    """As `solve`, with these right-hand sides in place of the terms' gradient."""
+    steps = np.zeros_like(sides)
     if free.any():
         # With no pivoting and a symmetric ordering, SuperLU has a Cholesky factor's fill.
         options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
         factor = scipy.sparse.linalg.splu(_assemble(terms, free), **options)
-        steps[free] = factor.solve(np.asarray(gradient)[free].ravel()).reshape(-1, steps.shape[1])
+        steps[free] = factor.solve(sides[free].reshape(-1, *sides.shape[2:])).reshape(-1, *sides.shape[1:])
     return steps
 
 

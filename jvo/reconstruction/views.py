@@ -135,7 +135,8 @@ def _survey(
 ) -> tuple[Float[np.ndarray, " wanted"], Float[np.ndarray, " wanted"]]:
     """The motion up to each wanted frame, and its sharpness. The same pass verifies the checksum."""
     stored, numbers = summary.checksum, tracked.frames
-    recording = tracked.recording.decoding(grey=True).select(numbers.start, numbers[-1] + 1, numbers.step)
+    recording = summary.as_tracked(tracked.recording).decoding(grey=True)
+    recording = recording.select(numbers.start, numbers[-1] + 1, numbers.step)
     camera, checksum, measures = recording.require_camera(), Checksum.start(recording), []
     motion, advance = selection.ImageMotion(camera), progress("choosing frames", len(recording))
     for frame in recording.frames():

@@ -50,7 +50,7 @@ def _rate(recording: Recording) -> str:
 
 def _camera(recording: Recording) -> str:
     if (camera := recording.camera) is None:
-        return "unknown: give --calib FILE or --fov DEGREES"
+        return "unknown: `jvo track` estimates it, or give --calib FILE"
     fov_deg = np.degrees(2 * np.arctan(camera.width / 2 / camera.fx))
     return (
         f"fx {camera.fx:g}, fy {camera.fy:g}, cx {camera.cx:g}, cy {camera.cy:g}; {fov_deg:.0f} degrees wide"

@@ -103,6 +103,7 @@ def open_recording(
         size=size,
         channels=1 if first.shape[2] <= 2 else 3,
         camera=left.pinhole if left else None,
+        calibrated=rig is not None and fov_deg is None,
         baseline=baseline,
         has_depth=source.depths is not None,
         has_right=stereo,

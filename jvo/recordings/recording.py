@@ -14,9 +14,12 @@ from jaxtyping import Bool, Float, Float32, Int, UInt8
 
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
+from jvo.geometry.host import make_pose
+from jvo.recordings.calibration.rig import Rig
 from jvo.recordings.decoder import Decoder
 from jvo.recordings.imu.loading import ImuLoader
 from jvo.recordings.imu.samples import Imu
+from jvo.recordings.rectify import make_views
 from jvo.trajectory import Trajectory, interpolate
 
 _FRAMES_AHEAD = 4
@@ -43,6 +46,7 @@ class Recording:
     size: tuple[int, int]  # Width and height of the delivered frames.
     channels: int
     camera: Camera | None  # The pinhole camera of the delivered frames.
+    calibrated: bool  # Whether that is from a calibration. A field of view is only a guess.
     baseline: float | None  # Metres.
     has_depth: bool
     has_right: bool
@@ -75,6 +79,11 @@ class Recording:
         if actions is None or self._indices.step != 1:
             return None
         return actions[self._indices.start : self._indices.stop - 1]
+
+    @property
+    def stored_camera(self) -> Camera | None:
+        """The camera of the frames as they are stored, with its distortion."""
+        return self._decoder.left_view and self._decoder.left_view.raw
 
     @property
     def imu(self) -> Imu | None:
@@ -124,6 +133,27 @@ class Recording:
             raise UserError(f"frames cannot be resized to {width}x{height}. Give a positive size.")
         camera = self.camera and self.camera.resized(width=width, height=height)
         return dataclasses.replace(self, size=(width, height), camera=camera)
+
+    def with_camera(self, stored_camera: Camera) -> Self:
+        """The same frames, undistorted as those of this camera. A pair's left camera is then on its own."""
+        (width, height), size = self._decoder.size, (stored_camera.width, stored_camera.height)
+        if size != (width, height):
+            raise UserError(f"{self.path}: is {width}x{height}, but the camera is for {size[0]}x{size[1]}.")
+        view, _ = make_views(Rig(origin=f"the camera of {self.path}", left=stored_camera), stereo=False)
+        old, truth, loader = self._decoder.left_view, self.truth, self._imu_loader
+        if old is not None and old.is_turned:
+            truth = truth and truth.of_frame(make_pose(old.R_raw_pinhole.T, np.zeros(3)))
+            loader = loader and dataclasses.replace(loader, R_raw_pinhole=np.eye(3))
+        return dataclasses.replace(
+            self,
+            camera=view.pinhole.resized(width=self.size[0], height=self.size[1]),
+            calibrated=True,
+            baseline=None,
+            has_right=False,
+            truth=truth,
+            _decoder=dataclasses.replace(self._decoder, left_view=view, right_view=None),
+            _imu_loader=loader,
+        )
 
     def decoding(self, *, grey: bool = False, depth: bool = True, right: bool = True) -> Self:
         """The same frames with less work: without colour, without depth or without the right image."""

@@ -37,6 +37,7 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
         f"a second after {summary['startup_seconds']:.1f} s of loading and compiling."
     ]
     said += [note[0].upper() + note[1:] for note in summary.get("rig", {}).get("notes", ())]
+    said += summary.get("camera", {}).get("notes", ())
     if summary["interrupted"]:
         said.append("The run was interrupted. The poses so far are kept.")
     if (agreement := summary["prior_agreement"]) is not None:

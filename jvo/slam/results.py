@@ -5,6 +5,7 @@ is killed keeps those. The corrected ones then replace each file in one step.
 """
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, UInt8
@@ -21,8 +22,8 @@ from jvo.trajectory.files.formats import tum_rows
 
 TRAJECTORY, ODOMETRY, FRAMES = "trajectory.txt", "odometry.txt", "frames.csv"
 CLOUD, MAP = "map.ply", storage.FILE
-SUMMARY, REPORT, CONFIG = "summary.json", "report.html", "config.yaml"
-FILES = (TRAJECTORY, ODOMETRY, FRAMES, CLOUD, MAP, SUMMARY, REPORT, CONFIG)
+SUMMARY, REPORT, CONFIG, CALIBRATION = "summary.json", "report.html", "config.yaml", "calib.yaml"
+FILES = (TRAJECTORY, ODOMETRY, FRAMES, CLOUD, MAP, SUMMARY, REPORT, CONFIG, CALIBRATION)
 FORMAT_VERSION = 2
 
 _COLUMNS = [
@@ -95,9 +96,21 @@ class Results(RowFiles):
         vertices = np.hstack([points.astype("<f4", order="C").view(np.uint8), colours])
         write_atomically(self._folder / CLOUD, self._ply_header("red", "green", "blue") + vertices.tobytes())
 
-    def restarts(self) -> list[int]:
-        """Each frame at which the path passes between maps that were never merged, either way."""
-        return [self.numbers[frame] for frame in self._starts]
+    def counts(self) -> dict[str, Any]:
+        """The summary's keys that the frames and the landmarks give."""
+        statuses, stretches = self.statuses[: self.count], self._lost_stretches()
+        return {
+            "frames": self.count,
+            "lost_frames": int((statuses == Status.LOST).sum()),
+            "starting_frames": int((statuses == Status.STARTING).sum()),
+            # The first and the last frame of each stretch of lost ones, what began it and what to do.
+            "gaps": [(self.numbers[first], self.numbers[stop - 1]) for first, stop in stretches],
+            "gap_causes": [explain(Cause(self._causes[first])) for first, _ in stretches],
+            # Each frame at which the path passes between maps that were never merged, either way.
+            "restarts": [self.numbers[frame] for frame in self._starts],
+            "keyframes": int(self.is_keyframe.sum()),
+            "landmarks": self.landmarks,
+        }
 
     def deviations(self) -> Float[np.ndarray, "frames 2"]:
         """Of each motion's translation and rotation."""
@@ -105,14 +118,6 @@ class Results(RowFiles):
 
     def trajectory(self) -> Trajectory:
         return Trajectory(self.T_world_camera[: self.count], self._stamps[: self.count])
-
-    def gaps(self) -> list[tuple[int, int]]:
-        """The first and the last frame of each stretch of lost ones."""
-        return [(self.numbers[first], self.numbers[stop - 1]) for first, stop in self._lost_stretches()]
-
-    def gap_causes(self) -> list[dict[str, str]]:
-        """For each of those stretches, what began it and what to do about it."""
-        return [explain(Cause(self._causes[first])) for first, _ in self._lost_stretches()]
 
     def _lost_stretches(self) -> list[tuple[int, int]]:
         lost = self.statuses[: self.count] == Status.LOST

@@ -6,11 +6,11 @@ import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import yaml
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from jvo.config.schema import to_plain
 from jvo.errors import UserError
@@ -20,8 +20,10 @@ from jvo.mapping.map import Map
 from jvo.mapping.storage import load_map
 from jvo.recordings import Frame, Recording
 from jvo.recordings.checksum import Checksum
+from jvo.recordings.stored_rig import rig_text
 from jvo.report.tracking import Overview, Series, Snapshot, tracking_page
 from jvo.slam import results
+from jvo.slam.calibration import Calibration, as_json, reviewed, with_fixed_lens
 from jvo.slam.config import SlamConfig
 from jvo.support.files import make_output_folder, write_atomically
 from jvo.support.signals import caught_signals
@@ -32,6 +34,9 @@ from jvo.tracking.runtime.scale import LEAST_AGREEMENT
 from jvo.tracking.runtime.tracker import Tracker
 from jvo.tracking.sensors.rig import Mode
 from jvo.trajectory.files.result_folder import read_summary
+
+if TYPE_CHECKING:
+    from jvo.slam.system import Slam
 
 Watcher = Callable[[Tracker, Frame, Estimate], None]
 
@@ -59,6 +64,12 @@ class Outcome(NamedTuple):
     signals: list[int]  # Those that came meanwhile.
 
 
+class _Followed(NamedTuple):
+    checksum: Checksum
+    snapshots: list[Snapshot]
+    failure: UserError | None  # Of a frame that could not be read.
+
+
 def open_earlier(folder: Path) -> Earlier:
     if not folder.is_dir():
         raise UserError(f"{folder}: is not a folder. Give --map the --out folder of an earlier `jvo track`.")
@@ -68,13 +79,21 @@ def open_earlier(folder: Path) -> Earlier:
     return Earlier(map_, summary["metric_scale"])  # It also knows of metres that came from a prior.
 
 
+def map_refines_camera(mode: Mode, *, loops: bool, earlier: bool = False) -> bool:
+    """Whether the run's own map can have the last word on a camera that is estimated.
+
+    Dense factors and an earlier map are measured with a camera that must then stay as it is.
+    """
+    return mode == "mono" and loops and not earlier
+
+
 def track_recording(
-    recording: Recording,
+    calibration: Calibration,
     mode: Mode,
     folder: Path,
     *,
     config: SlamConfig,
-    mask: Bool[np.ndarray, "height width"] | None,
+    mask: Path | None,
     loops: bool = True,
     earlier: Earlier | None = None,
     prior: Prior | None = None,
@@ -83,114 +102,142 @@ def track_recording(
     watch: Watcher,
     began: float,
 ) -> Outcome:
-    """Writes `results.FILES`. Without `loops` it keeps to odometry, and saves no map.
+    """Writes `results.FILES` for the calibration's recording. Without `loops` it keeps to odometry.
 
     `began` is `perf_counter` at the command's start. `origin` joins the summary, to say how the recording
     was opened. A signal ends the run early but in order. So does a bad frame, whose error is then raised.
     """
-    in_colour, recording = recording.decoding(depth=False, right=False), as_needed(recording, mode)
-    camera = recording.require_camera()
+    recording, tracked_with = as_needed(calibration.recording, mode), calibration.camera
     make_output_folder(folder, results.FILES)
-    shown = set(np.linspace(0, len(recording) - 1, _SNAPSHOTS + 1).round().astype(int)[1:].tolist())
-    snapshots, failure, map_, checksum = [], None, None, Checksum.start(recording)
-    adopt_scale, guesses = prior is not None and prior.metric, _guesses(prior, mode, recording)
+    adopt_scale = prior is not None and prior.metric
     metric = mode != "mono" or adopt_scale
     with contextlib.ExitStack() as stack:
         written = stack.enter_context(
             results.Results(folder, recording.numbers, recording.stamps, metric=metric)
         )
-        options: dict[str, Any] = {"baseline": recording.baseline, "mask": mask, "weights": weights}
-        options |= {
+        options = {
+            "baseline": recording.baseline,
+            "mask": None if mask is None else recording.read_mask(mask),
+            "weights": weights,
             "adopt_scale": adopt_scale,
             "on_settled": written.add_frame,
             "on_landmarks": written.add_landmarks,
         }
-        frames = stack.enter_context(contextlib.closing(recording.frames()))
-        if loops:
-            from jvo.slam.system import Slam  # Odometry alone starts without SciPy's sparse matrices.
-
-            slam = stack.enter_context(
-                Slam(camera, mode, earlier=earlier and earlier.map, config=config, **options)
-            )
-            tracker, steps = slam.tracker, ((x, both.odometry) for x, both in slam.follow(frames, guesses))
-        else:
-            tracker = Tracker(camera, mode, config=config.for_tracker(), **options)
-            steps = (step for step in tracker.follow(frames, guesses))
-        ready, received = time.perf_counter(), stack.enter_context(caught_signals())
-        try:
-            for frame, estimate in steps:
-                checksum = checksum.adding(frame)
-                watch(tracker, frame, estimate)
-                if frame.index in shown:
-                    number, grey = recording.numbers[frame.index], frame.image[..., 0]
-                    snapshots.append(Snapshot(number, grey, tracker.matches(), tracker.fixed_pixels()))
-                if received:
-                    break
-        except UserError as error:
-            failure = error
-        finally:
-            tracker.finish()
-            frames.close()
-        if failure and not written.count:
-            raise failure
+        tracking = with_fixed_lens(config) if calibration.provisional else config
+        tracker, slam = _start(stack, recording, mode, tracking, loops, earlier, options)
+        ready, signals = time.perf_counter() - calibration.seconds, stack.enter_context(caught_signals())
+        followed = _follow(tracker, slam, recording, _guesses(prior, mode, recording), watch, signals)
+        if followed.failure and not written.count:
+            raise followed.failure
         written.add_landmarks(np.zeros((0, 3)))  # Even an empty map gets its file.
         written.close()
         agreement, located, overview = tracker.guess_agreement(), None, None
         metric &= mode != "mono" or agreement is None or agreement >= LEAST_AGREEMENT
-        if loops:
-            map_ = slam.finish()
-            if earlier is not None:
-                located = bool(
-                    (map_.keyframes.parts[map_.frames.keyframes] < len(earlier.map.keyframes.parts)).any()
-                )
-                metric = earlier.metric if located else metric
+        if map_ := slam and slam.finish():
+            calibration, map_ = reviewed(calibration, map_)
+            located = earlier and _is_located(map_, earlier.map)
+            metric = earlier.metric if earlier and located else metric
             written.correct(map_, metric=metric)
         seconds = time.perf_counter() - ready
-        if map_ is not None:
-            if in_colour.channels > 1 and not received:
-                with contextlib.suppress(UserError):  # Colours are not worth the loss of a map.
-                    paint(map_, lambda index: in_colour.frame(index).image)
+        if map_:
+            if not signals:
+                _paint(map_, calibration.recording)
             overview = _overview(map_, alone=located is False)
             written.write_map(map_, overview.points, overview.colours)
 
-    statuses = written.statuses[: written.count]
     summary = {
         "format_version": results.FORMAT_VERSION,
         "recording": str(recording.path.absolute()),
         **(origin or {}),
-        "checksum": to_plain(checksum),
+        "checksum": to_plain(followed.checksum),
         "mode": mode,
+        "camera": as_json(calibration, tracked_with, mode),
         "metric_scale": metric,
         "prior_agreement": agreement,
         "located": located,
-        "frames": written.count,
-        "lost_frames": int((statuses == Status.LOST).sum()),
-        "starting_frames": int((statuses == Status.STARTING).sum()),
-        "gaps": written.gaps(),
-        "gap_causes": written.gap_causes(),
-        "fixed_share": float(np.median([fixed.mean() for *_, fixed in snapshots] or 0)),
-        "restarts": written.restarts(),
+        **written.counts(),
+        "fixed_share": float(np.median([fixed.mean() for *_, fixed in followed.snapshots] or 0)),
         "loops": np.array(recording.numbers)[overview.loops].tolist() if overview else [],
-        "keyframes": int(written.is_keyframe.sum()),
         "map_keyframes": len(map_.keyframes.frames) if map_ else 0,
-        "landmarks": written.landmarks,
         "interrupted": written.count < len(recording),
         "startup_seconds": ready - began,
         "frames_per_second": written.count / seconds,
     }
     write_atomically(folder / results.CONFIG, yaml.safe_dump(to_plain(config), sort_keys=False))
+    write_atomically(folder / results.CALIBRATION, rig_text(calibration.recording))
     write_atomically(folder / results.SUMMARY, json.dumps(summary, indent=2) + "\n")
-    series = Series(
-        written.numbers[: written.count],
-        written.inliers[: written.count],
-        written.deviations(),
-        statuses == Status.TRACKING,
-    )
-    page = tracking_page(summary, written.trajectory(), recording.truth, series, snapshots, overview)
+    truth = calibration.recording.truth
+    page = tracking_page(summary, written.trajectory(), truth, _series(written), followed.snapshots, overview)
     write_atomically(folder / results.REPORT, page)
-    if failure:
-        raise failure
-    return Outcome(summary, overview, received)
+    if followed.failure:
+        raise followed.failure
+    return Outcome(summary, overview, signals)
+
+
+def _start(
+    stack: contextlib.ExitStack,
+    recording: Recording,
+    mode: Mode,
+    config: SlamConfig,
+    loops: bool,
+    earlier: Earlier | None,
+    options: Mapping[str, Any],
+) -> "tuple[Tracker, Slam | None]":
+    camera = recording.require_camera()
+    if not loops:
+        return Tracker(camera, mode, config=config.for_tracker(), **options), None
+    from jvo.slam.system import Slam  # Odometry alone starts without SciPy's sparse matrices.
+
+    slam = stack.enter_context(Slam(camera, mode, earlier=earlier and earlier.map, config=config, **options))
+    return slam.tracker, slam
+
+
+def _follow(
+    tracker: Tracker,
+    slam: "Slam | None",
+    recording: Recording,
+    guesses: Iterator[Float[np.ndarray, "4 4"] | None],
+    watch: Watcher,
+    signals: list[int],
+) -> _Followed:
+    """Tracks up to the last frame, a bad one or a signal."""
+    shown = set(np.linspace(0, len(recording) - 1, _SNAPSHOTS + 1).round().astype(int)[1:].tolist())
+    snapshots, failure, checksum, frames = [], None, Checksum.start(recording), recording.frames()
+    steps = tracker.follow(frames, guesses)
+    if slam is not None:
+        steps = ((frame, both.odometry) for frame, both in slam.follow(frames, guesses))
+    try:
+        for frame, estimate in steps:
+            checksum = checksum.adding(frame)
+            watch(tracker, frame, estimate)
+            if frame.index in shown:
+                number, grey = recording.numbers[frame.index], frame.image[..., 0]
+                snapshots.append(Snapshot(number, grey, tracker.matches(), tracker.fixed_pixels()))
+            if signals:
+                break
+    except UserError as error:
+        failure = error
+    finally:
+        frames.close()
+        tracker.finish()
+    return _Followed(checksum, snapshots, failure)
+
+
+def _is_located(map_: Map, earlier: Map) -> bool:
+    return bool((map_.keyframes.parts[map_.frames.keyframes] < len(earlier.keyframes.parts)).any())
+
+
+def _paint(map_: Map, recording: Recording) -> None:
+    in_colour = recording.decoding(depth=False, right=False)
+    if in_colour.channels > 1:
+        with contextlib.suppress(UserError):  # Colours are not worth the loss of a map.
+            paint(map_, lambda index: in_colour.frame(index).image)
+
+
+def _series(written: results.Results) -> Series:
+    done = slice(written.count)
+    is_tracking = written.statuses[done] == Status.TRACKING
+    return Series(written.numbers[done], written.inliers[done], written.deviations(), is_tracking)
 
 
 def _overview(map_: Map, *, alone: bool) -> Overview:

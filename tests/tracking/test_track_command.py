@@ -278,7 +278,8 @@ def leave_only_intrinsics(folder):
     [
         (copy_left, [], "copies"),
         (leave_only_intrinsics, [], "--baseline"),
-        (lambda folder: (folder / "calib.yaml").unlink(), ["--mode", "mono"], "--fov"),
+        (lambda folder: (folder / "calib.yaml").unlink(), ["--baseline", "0.12"], "--fov"),
+        (lambda folder: None, ["--refine-calib"], "--mode mono"),
         (lambda folder: None, ["--mode", "rgbd"], "no depth"),
     ],
 )

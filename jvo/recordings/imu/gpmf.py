@@ -63,15 +63,18 @@ def streams(payload: bytes) -> Iterator[dict[str, Entry]]:
 
 
 def read_settings(path: Path) -> dict[str, str]:
+    """Those of `read_setting_entries` that are text."""
+    return {key: entry.text() for key, entry in read_setting_entries(path).items() if entry.kind == b"c"}
+
+
+def read_setting_entries(path: Path) -> dict[str, Entry]:
     """The camera's settings, which HERO6 and later keep in the MP4 box moov/udta/GPMF. FFmpeg skips that."""
     with path.open("rb") as file:
         size: int | None = os.fstat(file.fileno()).st_size
         for name in b"moov", b"udta", b"GPMF":
             size = size and _enter_box(file, name, size)
         payload = file.read(min(size or 0, MAX_PAYLOAD_BYTES + 1))
-    return {
-        key: entry.text() for found in streams(payload) for key, entry in found.items() if entry.kind == b"c"
-    }
+    return {key: entry for found in streams(payload) for key, entry in found.items()}
 
 
 def _entries(data: bytes) -> Iterator[Entry]:

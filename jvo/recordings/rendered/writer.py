@@ -11,12 +11,12 @@ from jaxtyping import Float
 
 from jvo.errors import UserError, suggest
 from jvo.geometry.camera import Camera
-from jvo.geometry.host import make_pose
+from jvo.geometry.host import invert, make_pose
+from jvo.recordings.calibration.writing import calibration_text
 from jvo.recordings.media.photos import write_image
 from jvo.recordings.rendered.raycast import render
 from jvo.recordings.rendered.room import Room
 from jvo.support.files import make_output_folder, write_atomically
-from jvo.support.plain_yaml import format_yaml
 from jvo.trajectory import Trajectory, write_trajectory
 
 _MODES = ("mono", "stereo", "rgbd")
@@ -38,12 +38,13 @@ def write_recording(
     folder = Path(folder)
     if mode not in _MODES:
         raise UserError(f"there is no mode '{mode}'. {suggest(mode, _MODES)}")
-    calibration = _calibration_text(camera, baseline if mode == "stereo" else None)
+    T_left_right = make_pose(np.eye(3), np.array([baseline, 0.0, 0.0]))
+    second = (camera, invert(T_left_right)) if mode == "stereo" else None
+    calibration = calibration_text(camera, second)
     make_output_folder(folder, ["images", "depth", "right", *_TEXT_FILES])
     for name in {"mono": ["images"], "stereo": ["images", "right"], "rgbd": ["images", "depth"]}[mode]:
         (folder / name).mkdir()
     rays = camera.rays().astype(np.float32)
-    T_left_right = make_pose(np.eye(3), np.array([baseline, 0.0, 0.0]))
     for index, pose in enumerate(T_world_camera):
         colour, depth = render(room, pose, rays)
         _write_png(folder / "images" / f"{index:06d}.png", colour)
@@ -62,18 +63,3 @@ def write_recording(
 
 def _write_png(path: Path, colour: Float[Array, "height width 3"]) -> None:
     write_image(path, np.rint(255 * np.asarray(colour)).astype(np.uint8))
-
-
-def _calibration_text(camera: Camera, baseline: float | None) -> str:
-    """Kalibr's form, the one that holds every lens model and a second camera."""
-    lens = {
-        "camera_model": "pinhole",
-        "intrinsics": camera.intrinsics.tolist(),
-        "distortion_model": "none" if camera.model == "pinhole" else camera.model,
-        "distortion_coeffs": list(map(float, camera.distortion)),
-        "resolution": [camera.width, camera.height],
-    }
-    if baseline is None:
-        return format_yaml({"cam0": lens})
-    T_right_left = make_pose(np.eye(3), np.array([-baseline, 0.0, 0.0]))
-    return format_yaml({"cam0": lens, "cam1": {**lens, "T_cn_cnm1": T_right_left.tolist()}})
