@@ -26,7 +26,6 @@ _SHARE = 0.03
 _FACTOR_WEIGHT = 1e-4
 _POINT_DAMPING = 1e-2
 _LONGEST_STEP = np.array([0.15, 0.15, 0.15, np.inf, np.inf])
-_DIVERGED = 25.0  # A mean cost at which nearly every observation is far off.
 _MOST_ITERATIONS = 15
 
 
@@ -85,25 +84,24 @@ def calibrate(map_: Map, camera: Camera, prior: Prior, tolerance: float = 2e-3) 
     factors = take(map_.factors, map_.factors.kinds != Kind.GUESS)
     factors = factors._replace(information=_FACTOR_WEIGHT * factors.information)
     problem = _Problem(list(global_bundle.split(map_, free)), factors, free, prior)
+    best = Fit(camera, prior.information().diagonal() ** -0.5, map_)
     if not problem.chunks:
-        return Fit(camera, prior.information().diagonal() ** -0.5, map_)
-    now, fits = map_, dict[float, Fit]()
-    cost, last_step = np.inf, np.inf
+        return best
+    now, cost, lowest, last_step = map_, np.inf, np.inf, np.inf
     for _ in range(_MOST_ITERATIONS):
         residuals = [_residuals(now, chunk, camera) for chunk in problem.chunks]
         previous, cost = cost, _cost(problem, camera, residuals)
-        if not cost < _DIVERGED * len(map_.observations.pixels) and fits:
+        if not np.isfinite(cost):
             break
         step = _solve(problem, now, camera, residuals)
-        if cost < min(fits, default=np.inf):
-            fits = {cost: Fit(camera, np.sqrt(step.covariance.diagonal()), now)}
+        if cost < lowest:
+            lowest, best = cost, Fit(camera, np.sqrt(step.covariance.diagonal()), now)
         if last_step < tolerance and abs(previous - cost) < 10 * tolerance * cost:
             break
         share, last_step = 1 / max(1, *np.abs(step.camera / _LONGEST_STEP)), np.abs(step.camera[:2]).max()
         camera = lens.with_parameters(camera, lens.parameters_of(camera) + share * step.camera)
         camera = lens.in_better_model(camera, _field_of(residuals))
         now = _moved(now, share * step.poses, share * step.points)
-    (best,) = fits.values()
     return best._replace(map=_finished(map_, best, problem.chunks))
 
 

@@ -46,7 +46,7 @@ class Recording:
     size: tuple[int, int]  # Width and height of the delivered frames.
     channels: int
     camera: Camera | None  # The pinhole camera of the delivered frames.
-    calibrated: bool  # Whether that is from a calibration. A field of view is only a guess.
+    calibrated: bool = False  # Whether that is from a calibration. A field of view is only a guess.
     baseline: float | None  # Metres.
     has_depth: bool
     has_right: bool
