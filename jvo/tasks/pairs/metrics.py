@@ -1,5 +1,7 @@
 """Scores on a held-out split, beside those of trivial guesses."""
 
+import functools
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,17 +11,15 @@ from jaxtyping import Array, Float
 
 from jvo.geometry.host import accumulate
 from jvo.labels.units import METRES, UNLABELLED, path_scale
-from jvo.report.page import Picture
-from jvo.report.trajectories import path_picture
+from jvo.report import odometry
 from jvo.tasks.pairs.losses import motion_errors, single_actions
 from jvo.tasks.pairs.motion import Motion
-from jvo.tasks.pairs.sources.split import Split, chains
+from jvo.tasks.pairs.sources.split import Pairs, Split, chains
 from jvo.training.task import Results
 from jvo.trajectory import Trajectory
-from jvo.trajectory.alignment import fit_similarity
+from jvo.trajectory.odometry import Scored, headline, score_path
 
 _Poses = Float[np.ndarray, "n 4 4"]
-_PICTURED_PATHS = 2
 _ROWS_AT_ONCE = 2**16
 
 
@@ -48,6 +48,7 @@ def score(
     means: dict[str, np.ndarray],
     *,
     per_action: bool,
+    title: str = "Held-out paths",
 ) -> Results:
     """`outputs` are the task's predictions for every pair. Only the pairs with a label are scored."""
     shares = {"refined_share": outputs["refined"].mean()} if "refined" in outputs else {}
@@ -63,31 +64,30 @@ def score(
         )
     stacked = np.stack(list(vectors.values()), dtype=np.float32)
     for unit in np.unique(units[units > METRES]):
-        for own in stacked:
-            own[units == unit, :3] *= path_scale(
-                pairs.T_source_target[units == unit, :3, 3], own[units == unit, :3]
+        for found in stacked:
+            found[units == unit, :3] *= path_scale(
+                pairs.T_source_target[units == unit, :3, 3], found[units == unit, :3]
             )
     errors, poses = jax.device_get(_errors_and_poses(motion, stacked, pairs.T_source_target))
     groups = {"": np.ones(len(estimates), bool)}
     groups |= single_actions(pairs.action) if per_action else {}
-    paths, scores = chains(pairs) if split.has_paths else [], {}
+    paths, scores = {}, {}
     for i, name in enumerate(vectors):
-        scores[name] = {
-            key + suffix: values[i, rows].mean(dtype=np.float64)
+        own = {key: values[i] for key, values in errors.items()}
+        if split.has_paths and np.isfinite(poses[i]).all():
+            paths[name] = _paths(split, pairs, poses[i], own)
+        scores[name] = headline(list(paths[name].values())) if name in paths else {}
+        scores[name] |= {
+            key + suffix: values[rows].mean(dtype=np.float64)
             for suffix, rows in groups.items()
-            for key, values in errors.items()
+            for key, values in own.items()
             if rows.any()
-        } | ({"ate": _ate(poses[i], pairs.T_source_target, paths)} if paths else {})
-    pictures = {}
-    for rows in sorted(paths, key=len, reverse=True)[:_PICTURED_PATHS]:
-        shown = {
-            name: T[rows] for name, T in zip(vectors, poses, strict=True) if name in ("model", "action_mean")
         }
-        place = Path(split.scenes[pairs.scene[rows[0]]].name).name
-        unit = "in metres, with no alignment" if units[rows[0]] == METRES else "scaled to the labels' length"
-        caption = f"The path through {place}, {unit}"
-        pictures[caption] = _picture(shown, pairs.T_source_target[rows])
-    return Results(scores.pop("model") | shares, scores, pictures)
+    metrics = scores.pop("model") | shares
+    if "model" not in paths:
+        return Results(metrics | ({"ate": np.nan} if split.has_paths else {}), scores)
+    files = functools.partial(odometry.files, title, paths["model"], scores)
+    return Results(metrics, scores, odometry.pictures(paths["model"]), files)
 
 
 @jax.jit
@@ -100,18 +100,21 @@ def _errors_and_poses(motion: Motion, vectors: Array, T_true: Array) -> tuple[di
     return motion_errors(motion, vectors, motion.to_vector(T_true)), motion.to_pose(vectors)
 
 
-def _ate(motions: _Poses, true_motions: _Poses, paths: list[np.ndarray]) -> float:
-    """The RMS position error over all paths, each aligned by a similarity of its own."""
-    if not np.isfinite(motions).all():
-        return float("nan")
-    errors = []
-    for rows in paths:
-        truth, estimate = accumulate(true_motions[rows]), accumulate(motions[rows])
-        positions = fit_similarity(truth, estimate).apply(estimate)[:, :3, 3]
-        errors.append(np.square(positions - truth[:, :3, 3]).sum(-1))
-    return float(np.sqrt(np.concatenate(errors).mean()))
-
-
-def _picture(motions: dict[str, _Poses], true_motions: _Poses) -> Picture:
-    paths = {name: Trajectory(accumulate(T)) for name, T in motions.items()}
-    return path_picture(paths, Trajectory(accumulate(true_motions)))
+def _paths(
+    split: Split, pairs: Pairs, motions: _Poses, errors: Mapping[str, np.ndarray]
+) -> dict[str, Scored]:
+    """Each unbroken run of pairs, chained into a path, under a name that a file can have."""
+    paths = {}
+    for number, rows in enumerate(chains(pairs)):
+        scene = split.scenes[pairs.scene[rows[0]]]
+        frames = np.append(pairs.source[rows], pairs.target[rows[-1]]).astype(np.float64)
+        truth, estimate = (Trajectory(accumulate(T[rows]), frames) for T in (pairs.T_source_target, motions))
+        path = score_path(truth, estimate, metric=scene.unit == METRES)
+        # A planar model's steps are scored in the axes of the robot's base.
+        steps = {
+            "step_translation": errors["translation_mae"][rows],
+            "step_rotation": errors["rotation_mae"][rows],
+        }
+        name = "_".join([str(number), *re.findall(r"\w+", Path(scene.name).name)])
+        paths[name] = path._replace(errors=path.errors | steps)
+    return paths

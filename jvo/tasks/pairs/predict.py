@@ -15,8 +15,7 @@ from jvo.labels.refining import check_refinable, fine_size
 from jvo.labels.units import UNSCALED, UNSCALED_NOTE
 from jvo.recordings import Recording
 from jvo.recordings.rendered.robot import ACTIONS
-from jvo.report import page
-from jvo.report.trajectories import trajectory_blocks
+from jvo.report.odometry import prediction_page
 from jvo.support.files import make_output_folder, write_atomically
 from jvo.tasks.pairs.config import PairsConfig
 from jvo.tasks.pairs.data import fine_example, make_example
@@ -55,10 +54,7 @@ def predict_files(config: PairsConfig, predictor: Predictor, request: Request) -
         if config.refine:
             say(kept := f"Dense alignment fits better in {sum(refined)} of {len(refined)} steps.")
             source += f" {kept}"
-        blocks = trajectory_blocks(estimate, recording.truth, "se3" if metric else "sim3")
-        write_atomically(
-            folder / _FILES[1], page.page("Predicted trajectory", [page.paragraph(source), *blocks])
-        )
+        write_atomically(folder / _FILES[1], prediction_page(source, estimate, recording.truth))
     return [folder / name for folder in folders for name in _FILES]
 
 

@@ -1,5 +1,6 @@
 """Joins the data, the model and the scores into the trainer's record."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -81,14 +82,18 @@ def _evaluate(config: PairsConfig, data: PairData, means: _Means, predictor: Pre
         return Results()
     outputs = predictor.collect(name, _keep_motions)
     results = score(
-        motion_of(config), data.splits[name], outputs, means(), per_action=config.metrics_per_action
+        motion_of(config),
+        data.splits[name],
+        outputs,
+        means(),
+        per_action=config.metrics_per_action,
+        title=f"Step {predictor.step} on '{name}'",
     )
     if not (config.navigation_episodes and name == "val"):
         return results
     driven = navigate(config, predictor)
-    return Results(
-        {**results.metrics, **driven.metrics}, {**results.baselines, **driven.baselines}, results.pictures
-    )
+    metrics, baselines = {**results.metrics, **driven.metrics}, {**results.baselines, **driven.baselines}
+    return dataclasses.replace(results, metrics=metrics, baselines=baselines)
 
 
 def _keep_motions(batch: Batch, outputs: Outputs) -> Outputs:

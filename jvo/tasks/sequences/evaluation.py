@@ -9,20 +9,21 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jvo.geometry.euler import rotation_from_angles
 from jvo.geometry.host import accumulate, invert, make_pose
 from jvo.labels.refining import refined_path
 from jvo.labels.units import METRES, UNSCALED, path_scale
-from jvo.tasks.sequences import exports
+from jvo.report import odometry
 from jvo.tasks.sequences.clips import depth_recording
 from jvo.tasks.sequences.config import SequencesConfig
 from jvo.tasks.sequences.data import SequenceData
-from jvo.tasks.sequences.metrics import Scored, headline, score
-from jvo.tasks.sequences.motion import path_of, rotation_from_angles, to_labels
+from jvo.tasks.sequences.motion import path_of, to_labels
 from jvo.tasks.sequences.sliding import compile_window, join_windows, labeller
 from jvo.tasks.sequences.windows import Subsequence, slide
 from jvo.training.predictor import Predictor
 from jvo.training.task import Results
 from jvo.trajectory import Trajectory
+from jvo.trajectory.odometry import Scored, headline, score_path
 from jvo.trajectory.poses import path_distances
 
 _WINDOWS_IN_A_ROW = 16  # On one device. Only the first of them has to encode all of its frames.
@@ -69,8 +70,8 @@ def evaluate(config: SequencesConfig, data: SequenceData, predictor: Predictor, 
         for name, motion in guesses.items()
     }
     speed = sum(len(path.truth) for path in paths.values()) / seconds
-    files = functools.partial(exports.files, f"Step {predictor.step} on '{split}'", paths, baselines, speed)
-    return Results(metrics, baselines, exports.pictures(paths), files)
+    files = functools.partial(odometry.files, f"Step {predictor.step} on '{split}'", paths, baselines, speed)
+    return Results(metrics, baselines, odometry.pictures(paths), files)
 
 
 def _scored_part(config: SequencesConfig, truth: Trajectory) -> Trajectory:
@@ -152,11 +153,10 @@ def _joined(
 def _score(truth: Trajectory, estimate: Trajectory, unit: int) -> tuple[Scored, float]:
     """Against monocular labels, the estimate is first given their length. That factor is returned too."""
     if unit == METRES:
-        return score(truth, estimate), 1.0
+        return score_path(truth, estimate), 1.0
     scale = path_scale(np.diff(truth.positions, axis=0), np.diff(estimate.positions, axis=0))
     T = make_pose(estimate.T_world_camera[:, :3, :3], scale * estimate.positions)
-    # KITTI's drift is over so many metres.
-    return score(truth, Trajectory(T, estimate.stamps))._replace(drift=None), scale
+    return score_path(truth, Trajectory(T, estimate.stamps), metric=False), scale
 
 
 def _steady(motion: Float[np.ndarray, " 6"], frames: int) -> Trajectory:

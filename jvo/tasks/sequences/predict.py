@@ -16,9 +16,8 @@ from jvo.labels.refining import check_refinable, refined_path
 from jvo.labels.units import UNSCALED, UNSCALED_NOTE
 from jvo.recordings import Recording
 from jvo.recordings.live import LiveSource
-from jvo.report import page
 from jvo.report.growing_path import DRAWING, GrowingPath, Viewer
-from jvo.report.trajectories import trajectory_blocks
+from jvo.report.odometry import prediction_page
 from jvo.support.files import make_output_folder, write_atomically
 from jvo.support.rows import RowFiles
 from jvo.support.signals import caught_signals
@@ -108,11 +107,8 @@ def _predict(
     say(progress := _progress(path.frames, time.perf_counter() - start))
     truth = recording.truth if recording else None
     estimate = path.outline() if truth is None else read_trajectory(folder / _FILES[0], format="tum")
-    origin = page.paragraph(
-        f"{name}, by step {predictor.step} of the run {predictor.config.out}: {progress}."
-    )
-    blocks = [origin, *trajectory_blocks(estimate, truth, "sim3")]
-    write_atomically(folder / _FILES[1], page.page("Predicted trajectory", blocks))
+    origin = f"{name}, by step {predictor.step} of the run {predictor.config.out}: {progress}."
+    write_atomically(folder / _FILES[1], prediction_page(origin, estimate, truth))
 
 
 def _progress(frames: int, seconds: float) -> str:

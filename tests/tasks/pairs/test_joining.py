@@ -26,6 +26,7 @@ from jvo.tasks.pairs.pair import Pair
 from jvo.tasks.pairs.views import ray_planes
 from jvo.tracking.backend.refinement import Refinement
 from jvo.tracking.records import Status
+from jvo.trajectory import evaluate, read_trajectory
 from tests.labels.folders import write_tracked
 
 SMALL = {"width": 16, "height": 16, "motion": "6dof"}
@@ -49,6 +50,19 @@ def test_pairs_from_the_tracker_skip_what_it_lost_and_are_scored_at_their_own_sc
         results.metrics["translation_mae"] < 1e-5 < 0.01 < results.baselines["unrefined"]["translation_mae"]
     )
     assert results.metrics["refined_share"] == 5 / 19
+
+
+def test_the_reports_ate_is_that_of_jvo_eval_after_sim3(short_walk, tmp_path):
+    split = PairData(PairsConfig(recordings=(short_walk,), held_out=0.6, **SMALL)).splits["val"]
+    exact = np.asarray(jax.jit(FullMotion().to_vector)(split.pairs.T_source_target))
+    noise = np.random.default_rng(0).normal(0, 0.003, exact.shape)
+    results = score(FullMotion(), split, {"motion": exact * [2, 2, 2, 1, 1, 1] + noise}, {}, per_action=False)
+    for name, text in results.files().items():
+        (tmp_path / name).write_text(text)
+    truth, estimate = (read_trajectory(*tmp_path.glob(f"*.{role}.tum.txt")) for role in ("truth", "estimate"))
+    ate = evaluate(truth, estimate, align="sim3").ate.rmse
+    assert results.metrics["ate"] == pytest.approx(ate, rel=1e-3)
+    assert f"{results.metrics['ate']:.4g}" in (tmp_path / "report.html").read_text()
 
 
 def test_the_loss_ignores_the_scale_of_a_monocular_path_and_nothing_else():

@@ -20,11 +20,11 @@ from jvo.cli import run
 from jvo.data import Cursor
 from jvo.data.pipeline import as_numpy
 from jvo.geometry.camera import Camera
+from jvo.geometry.euler import rotation_from_angles
 from jvo.geometry.host import accumulate, make_pose
 from jvo.recordings import open_recording
 from jvo.recordings.rendered import make_room, write_recording
 from jvo.tasks import load_experiment, load_run, motion_prior
-from jvo.tasks.sequences.motion import rotation_from_angles
 from jvo.trajectory import read_trajectory
 from tests.labels.folders import write_tracked
 from tests.tasks.sequences.folders import snapshot, write_kitti, write_midair

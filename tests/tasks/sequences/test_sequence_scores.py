@@ -6,13 +6,14 @@ import json
 import numpy as np
 import pytest
 
+from jvo.geometry.euler import rotation_from_angles
 from jvo.geometry.host import accumulate, make_pose
 from jvo.tasks.sequences import SequencesConfig, sliding
 from jvo.tasks.sequences.clips import Clip
 from jvo.tasks.sequences.config import WindowConfig
 from jvo.tasks.sequences.data import SequenceData
 from jvo.tasks.sequences.evaluation import evaluate
-from jvo.tasks.sequences.motion import path_of, rotation_from_angles, to_labels
+from jvo.tasks.sequences.motion import path_of, to_labels
 from jvo.training import RunConfig
 from jvo.trajectory import Trajectory, read_trajectory
 from jvo.trajectory import evaluate as evaluate_trajectory

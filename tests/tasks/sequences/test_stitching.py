@@ -4,13 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from jvo.geometry.euler import angles_from_rotation, rotation_from_angles
 from jvo.geometry.host import accumulate, invert, make_pose, nearest_rotation
 from jvo.tasks.sequences.data import draw_segments
 from jvo.tasks.sequences.motion import (
-    angles_from_rotation,
     mirrored,
     path_of,
-    rotation_from_angles,
     to_labels,
 )
 from jvo.tasks.sequences.windows import slide, stitch

@@ -1,4 +1,7 @@
-"""The errors of estimated paths, each on its own and pooled. Drift is not aligned; the ATE is, by Sim(3)."""
+"""The errors of a learned model's paths, each on its own and pooled, for both odometry tasks.
+
+Drift is not aligned. The ATE is, by a Sim(3) for each path.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -30,9 +33,11 @@ class Scored(NamedTuple):
     errors: Samples  # Of each step, and of each aligned pose.
     relative: dict[float, Samples]  # By the length of the stretch in metres.
     drift: KittiDrift | None
+    metric: bool
 
 
-def score(truth: Trajectory, estimate: Trajectory) -> Scored:
+def score_path(truth: Trajectory, estimate: Trajectory, *, metric: bool = True) -> Scored:
+    """Labels that are not in metres give no drift, which is over so many metres."""
     T_true, T = truth.T_world_camera, estimate.T_world_camera
     alignment = fit_similarity(T_true, T)
     true_steps, steps = (invert(poses[:-1]) @ poses[1:] for poses in (T_true, T))
@@ -45,7 +50,9 @@ def score(truth: Trajectory, estimate: Trajectory) -> Scored:
     }
     stretches = relative_error_samples(T_true, T, alignment.scale)
     relative = {length: _relative(length, *samples) for length, samples in stretches}
-    return Scored(truth, estimate, alignment, errors, relative, kitti_drift(T_true, T))
+    return Scored(
+        truth, estimate, alignment, errors, relative, kitti_drift(T_true, T) if metric else None, metric
+    )
 
 
 def headline(paths: Sequence[Scored]) -> dict[str, float]:
