@@ -49,4 +49,4 @@ reference: install
 # Run this after a change to the dependencies in pyproject.toml.
 lock:
 	$(BIN)/uv pip compile --quiet pyproject.toml --universal --python-version 3.11 --group dev \
-		--extra rosbags --extra rerun --extra comet --extra hub --extra tfds --no-header --no-annotate --output-file requirements.lock
+		--extra rosbags --extra rerun --extra comet --extra hub --extra tfds --extra onnx --no-header --no-annotate --output-file requirements.lock

@@ -24,7 +24,7 @@ from jvo.training import Results
 
 ROOT = Path(__file__).parents[1]
 PUBLISHED = r"KITTI|kitti|DATA/|LOG_DIR|odometry\.yaml|paper-|import|\.bag|V1_01|mav0"
-SLOW = r"sweep|tfds|prepare|data/gibson|matches|--weights|--refine|planner=|saved_model"
+SLOW = r"sweep|tfds|prepare|data/gibson|matches|--weights|--refine|planner=|saved_model|onnx"
 
 
 def commands_of(page):

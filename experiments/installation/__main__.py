@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 MATRIX = ("3.11", "3.12", "3.13", "lowest")
 # PyTorch and the accelerators' libraries are left out: each is a download of gigabytes.
-EXTRAS = ("rosbags", "rerun", "comet", "hub", "tfds")
+EXTRAS = ("rosbags", "rerun", "comet", "hub", "tfds", "onnx")
 DESCRIBE = """
 import importlib.metadata as metadata, json, platform
 versions = {each.name.lower(): each.version for each in metadata.distributions()}

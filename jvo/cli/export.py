@@ -11,7 +11,7 @@ from jvo.errors import UserError
 from jvo.support.files import is_file
 
 RESULT_FORMATS = "colmap", "nerfstudio", "cloud", "mesh"  # The first of each kind is its default.
-RUN_FORMATS = "stablehlo", "saved_model"
+RUN_FORMATS = "stablehlo", "saved_model", "onnx"
 
 _SPACING_DEG, _MAX_SPACING_DEG = 2.0, 10.0  # Views that lie further apart are not matched.
 _PLATFORMS = "cpu,cuda,tpu"
@@ -57,7 +57,7 @@ def _refuse_unused(arguments: argparse.Namespace, format: str) -> None:
     formats_of = {
         "--spacing": (arguments.spacing, RESULT_FORMATS),
         "--voxel": (arguments.voxel, ("cloud", "mesh")),
-        "--platforms": (arguments.platforms, RUN_FORMATS),
+        "--platforms": (arguments.platforms, ("stablehlo", "saved_model")),
         "--checkpoint": (arguments.checkpoint, RUN_FORMATS),
         **{text: (text, RUN_FORMATS) for text in arguments.overrides},
     }

@@ -125,6 +125,7 @@ class Input(NamedTuple):
     shape: tuple[int, ...]  # Of one example.
     dtype: DTypeLike
     meaning: str = ""
+    example: Any = None  # A valid value, where a random one is not, on which an ONNX export is checked.
 
 
 class Serving(NamedTuple):

@@ -12,11 +12,13 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import onnxruntime
 import pytest
 
 from jvo.errors import UserError
 from jvo.tasks import load_run
 from jvo.training import export_model
+from jvo.training.export import onnx
 from jvo.training.export.program import make_program
 
 STORED = Path(__file__).parent / "stored"
@@ -41,6 +43,13 @@ for folder in map(pathlib.Path, sys.argv[1:]):
 def stored_arrays(run, side):
     with np.load(run.with_suffix(".npz")) as arrays:
         return {name.removeprefix(side): x for name, x in arrays.items() if name.startswith(side)}
+
+
+def predicting(function):
+    """A stored run of a toy task, whose output is `function` of its three inputs."""
+    predictor = load_run(STORED.parents[1] / "training/stored/format1")
+    task = predictor.task._replace(predict=lambda params, state, batch, key: function(batch["x"]))
+    return dataclasses.replace(predictor, task=task)
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +110,32 @@ def test_exports_match_predict_in_a_process_without_jvo(jvo, predicted, tmp_path
             )
 
 
+@pytest.mark.parametrize("name", ["pairs", "keypoints", "watershed"])
+def test_an_onnx_export_gives_what_the_release_predicted(name, tmp_path):
+    run = STORED / "format1" / name
+    model, description = export_model(load_run(run), tmp_path, format="onnx")
+    names = list(json.loads(description.read_text())["outputs"])
+    found = onnxruntime.InferenceSession(model).run(names, stored_arrays(run, "in/"))
+    for name, expected in stored_arrays(run, "out/").items():
+        np.testing.assert_allclose(found[names.index(name)], expected, atol=1e-5, rtol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("approximate", [True, False])
+def test_onnx_has_the_operations_that_its_converter_lacks(approximate, tmp_path):
+    x = np.linspace(-3, 3, 30, dtype=np.float32).reshape(-1, 3)
+    predictor = predicting(lambda x: {"gelu": jax.nn.gelu(x, approximate), "unit": x.clip(0, 1)})
+    model, _ = export_model(predictor, tmp_path, format="onnx")
+    found = onnxruntime.InferenceSession(model).run(["gelu", "unit"], {"x": x})
+    np.testing.assert_allclose(found, [jax.nn.gelu(x, approximate), x.clip(0, 1)], atol=1e-6)
+
+
+def test_an_onnx_export_that_is_wrong_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx, "_clip_to_unit", lambda graph, node, *_: setattr(node, "type", "Relu"))
+    with pytest.raises(UserError, match="does not reproduce this model's 'output'"):
+        export_model(predicting(lambda x: x.clip(0, 1)), tmp_path, format="onnx")
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_task_of_ones_own_exports_what_it_reads_and_nothing_is_overwritten(jvo, tmp_path):
     run = STORED.parents[1] / "training/stored/format1"
     assert jvo("export", run, "--out", tmp_path, "--platforms", "cpu")[0] == 0
@@ -113,13 +148,11 @@ def test_a_task_of_ones_own_exports_what_it_reads_and_nothing_is_overwritten(jvo
         assert status == 2 and message in error
 
 
-def test_a_saved_model_that_tensorflow_could_not_run_is_refused(tmp_path):
-    predictor = load_run(STORED.parents[1] / "training/stored/format1")
-
-    def invert(params, state, batch, key):
-        return jax.numpy.linalg.inv(jax.vmap(jax.numpy.diag)(batch["x"]))
-
-    solving = dataclasses.replace(predictor, task=predictor.task._replace(predict=invert))
-    with pytest.raises(UserError, match="uses an LU decomposition"):
-        export_model(solving, tmp_path, format="saved_model")
+@pytest.mark.parametrize(
+    ("format", "message"), [("saved_model", "uses an LU decomposition"), ("onnx", "has no ONNX form")]
+)
+def test_a_model_that_the_other_runtime_could_not_run_is_refused(format, message, tmp_path):
+    solving = predicting(lambda x: jax.numpy.linalg.inv(jax.vmap(jax.numpy.diag)(x)))
+    with pytest.raises(UserError, match=message):
+        export_model(solving, tmp_path, format=format)
     assert not list(tmp_path.iterdir())

@@ -1,7 +1,6 @@
 """The patch refiner: a small U-Net for each landmark, which looks again at the pixels around an estimate."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -17,13 +16,19 @@ class UNet(Network):
         for level, width in enumerate(widths):
             if level:
                 skips.append(x)
-                x = nn.max_pool(x, (2, 2), (2, 2))
+                x = _halve(x)
             for layer in range(2):
                 x = self.conv_norm(x, width, training, f"down{level}_{layer}")
         for level, skip in reversed(list(enumerate(skips))):
             x = jnp.concatenate([upsample(x, skip), skip], -1)
             x = self.conv_norm(x, widths[level], training, f"up{level}")
         return self.conv(self.conv_norm(x, widths[0], training, "last"), 1, 3, "out")[..., 0]
+
+
+def _halve(x: Features) -> Features:
+    """2x2 max-pooling. Under the `vmap` over landmarks, Flax's has an axis too many for ONNX."""
+    x = jnp.maximum(x[:, ::2], x[:, 1::2])
+    return jnp.maximum(x[:, :, ::2], x[:, :, 1::2])
 
 
 class Refiner(nn.Module):
@@ -48,8 +53,8 @@ def cut_patches(
     """Patches of normalised images, and the place of each one's first pixel."""
     origins = jnp.round(centres.clip(0, images.shape[1] - 1) - (side - 1) / 2).astype(jnp.int32)
     padded = jnp.pad(images, ((0, 0), (side, side), (side, side), (0, 0)))
-
-    def cut(image: Array, origin: Array) -> Array:
-        return jax.lax.dynamic_slice(image, (origin[1] + side, origin[0] + side, 0), (side, side, 3))
-
-    return jax.vmap(jax.vmap(cut, (None, 0)))(padded, origins), origins
+    columns, rows = (origins[..., axis, None] + side + jnp.arange(side) for axis in (0, 1))
+    batch, height, width, _ = padded.shape
+    image = jnp.arange(batch)[:, None, None, None]
+    places = (image * height + rows[..., None]) * width + columns[..., None, :]
+    return padded.reshape(-1, 3)[places], origins  # One flat gather, which ONNX's converters know.

@@ -69,7 +69,7 @@ def flip(pair: Pair) -> Pair:
     return pair._replace(
         colour=pair.colour[:, :, ::-1],
         depth=None if pair.depth is None else pair.depth[:, :, ::-1],
-        intrinsics=None if k is None else k.at[2].set(pair.colour.shape[2] - 1 - k[2]),
+        intrinsics=None if k is None else jnp.where(jnp.arange(4) == 2, pair.colour.shape[2] - 1 - k, k),
         action=_opposite(pair.action),
         T_source_target=None if pair.T_source_target is None else mirrored(pair.T_source_target),
     )

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jvo.geometry.linalg import solve_positive
 from jvo.geometry.rigid import Pose, full_precision, invert
 from jvo.geometry.warp import pixel_rays, reciprocal, reproject
 from jvo.tasks.pairs.config import MATCHER_CELL
@@ -71,7 +70,18 @@ def fit_motion(
     """The small motion that explains `change` best, by weighted least squares."""
     jacobian = jacobian.reshape(change.size, -1)
     weighted = jacobian.T * weights.ravel() / change.size
-    return solve_positive(weighted @ jacobian + jnp.diag(damping), weighted @ change.ravel())
+    return _solve(weighted @ jacobian + jnp.diag(damping), weighted @ change.ravel())
+
+
+def _solve(matrix: Float[Array, "size size"], right: Float[Array, " size"]) -> Float[Array, " size"]:
+    """Gauss-Jordan elimination, as ONNX has no Cholesky. A positive definite matrix needs no pivoting."""
+    # Damping relative to the diagonal keeps each pivot above the rounding.
+    damped = matrix * (1 + 25 * jnp.finfo(matrix.dtype).eps * jnp.eye(len(right), dtype=matrix.dtype))
+    rows = jnp.concatenate([damped, right[:, None]], axis=1)
+    for pivot in range(len(right)):
+        row = rows[pivot] / rows[pivot, pivot]
+        rows = jnp.where(jnp.arange(len(right))[:, None] == pivot, row, rows - rows[:, pivot, None] * row)
+    return rows[:, -1]
 
 
 def _of_cells(intrinsics: _Intrinsics) -> _Intrinsics:

@@ -99,10 +99,11 @@ def predict(
     )  # type: ignore[assignment]
     vectors = estimates[-1].vector.reshape(1 + config.average_flip, 1 + config.average_swap, -1, motion.size)
     if config.average_flip:
-        vectors = vectors.at[1].set(motion.to_vector(mirrored(motion.to_pose(vectors[1]))))
+        vectors = jnp.stack([vectors[0], motion.to_vector(mirrored(motion.to_pose(vectors[1])))])
     if config.average_swap:
         undone = motion.to_vector(invert(motion.to_pose(vectors[:, 1])))
-        vectors = vectors.at[:, 1].set(jnp.where(is_reversible(pair)[:, None], undone, vectors[:, 0]))
+        undone = jnp.where(is_reversible(pair)[:, None], undone, vectors[:, 0])
+        vectors = jnp.stack([vectors[:, 0], undone], 1)
     outputs = {"motion": vectors.mean((0, 1))}
     if config.refine:
         better, refined = refine(config, batch, outputs["motion"])

@@ -16,7 +16,12 @@ def serving(config: PairsConfig, state: ModelState) -> Serving:
     width, height = config.frame_size
     optional = {
         "depth": Input((2, height, width), np.float32, "Metres along the optical axis; 0 is no reading."),
-        "intrinsics": Input((4,), np.float32, "fx, fy, cx, cy of these frames. Pixel centres are integers."),
+        "intrinsics": Input(
+            (4,),
+            np.float32,
+            "fx, fy, cx, cy of these frames. Pixel centres are integers.",
+            example=(width, width, width / 2, height / 2),
+        ),
         "action": Input((3,), np.int16, "How often forward, left and right were commanded between them."),
         "collision": Input((), np.bool_, "Whether the robot hit something."),
     }

@@ -1,4 +1,4 @@
-"""Writes a model for serving, in a form that needs no jvo: StableHLO for JAX, or a TensorFlow SavedModel."""
+"""Writes a model for serving, in a form that needs no jvo: StableHLO for JAX, a SavedModel or ONNX."""
 
 import os
 import shutil
@@ -14,6 +14,7 @@ from jvo.config.schema import to_plain
 from jvo.data.importing import import_tensorflow
 from jvo.errors import UserError, suggest
 from jvo.support.files import make_output_folder, write_atomically
+from jvo.training.export.onnx import to_onnx
 from jvo.training.export.program import Program, make_program
 from jvo.training.predictor import Predictor
 from jvo.training.storage import run_folder
@@ -21,14 +22,14 @@ from jvo.training.storage import run_folder
 FORMAT_VERSION = 1
 DESCRIPTION = "export.json"
 PLATFORMS = ("cpu", "cuda", "tpu")
-_MODELS = {"stablehlo": "model.jax", "saved_model": "saved_model"}
+_MODELS = {"stablehlo": "model.jax", "saved_model": "saved_model", "onnx": "model.onnx"}
 
 
 def export_model(
     predictor: Predictor,
     out: str | os.PathLike[str],
     *,
-    format: Literal["stablehlo", "saved_model"] = "stablehlo",
+    format: Literal["stablehlo", "saved_model", "onnx"] = "stablehlo",
     platforms: Sequence[str] = PLATFORMS,
 ) -> list[Path]:
     """Writes the model and its description into the folder `out`, and returns their paths."""
@@ -46,6 +47,8 @@ def export_model(
     exported = jax.export.export(jax.jit(program.function), platforms=targets)(inputs)
     if format == "stablehlo":
         write_atomically(out / _MODELS[format], bytes(exported.serialize()))
+    elif format == "onnx":
+        write_atomically(out / _MODELS[format], to_onnx(program))
     else:
         _write_saved_model(out / _MODELS[format], exported, program)
     outputs = jax.tree.unflatten(exported.out_tree, exported.out_avals)
@@ -53,7 +56,7 @@ def export_model(
         "format_version": FORMAT_VERSION,
         "format": format,
         "model": _MODELS[format],
-        "platforms": platforms,
+        "platforms": None if format == "onnx" else platforms,  # ONNX names none.
         "inputs": _describe(inputs, {name: x.meaning for name, x in program.serving.inputs.items()}),
         "outputs": _describe(outputs, program.serving.outputs),
         "names": to_plain(program.serving.names),

@@ -17,15 +17,19 @@ from jvo.training.task import Input, Serving
 from jvo.tree import leaves_by_path
 
 _SEED = Input((), np.uint32, "Of this row's random draws. The same seed and inputs give the same outputs.")
-_WEIGHT_BYTES = 1900 * 2**20  # Both file formats end at 2 GiB.
+_WEIGHT_BYTES = 1900 * 2**20  # The file formats end at 2 GiB.
 
 Arrays = dict[str, Array]
 
 
 class Program(NamedTuple):
-    function: Callable[[Arrays], Arrays]
+    one_row: Callable[[Arrays], Arrays]  # With no batch axis.
     serving: Serving  # With only the inputs that the function reads.
     calls_lapack: bool  # On a CPU. On a GPU it then calls cuSOLVER.
+
+    @property
+    def function(self) -> Callable[[Arrays], Arrays]:
+        return jax.vmap(self.one_row)
 
 
 def make_program(predictor: Predictor) -> Program:
@@ -57,7 +61,7 @@ def make_program(predictor: Predictor) -> Program:
     trial = jax.export.export(one_row, platforms=["cpu"])(shapes)
     read = [sorted(shapes)[place] for place in trial.module_kept_var_idx]  # JAX flattens a dict in order.
     return Program(
-        jax.vmap(with_unread_inputs),
+        with_unread_inputs,
         serving._replace(inputs={name: offered[name] for name in read}),
         "custom_call @lapack_" in trial.mlir_module(),
     )
