@@ -1,28 +1,63 @@
-"""Finds the function that a config names as package.module:function."""
+"""Finds the user's code that a config names as package.module:name."""
 
+import difflib
 import importlib
 import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from annotated_types import Predicate
 
 from jvo.errors import UserError
 
 
-def find_function(name: str, key: str) -> Callable[[Any], Any]:
-    """A function of one argument. `key` is the config key that gave `name`."""
-    module, _, function = name.partition(":")
-    if not all(part.isidentifier() for part in (*module.split("."), function)):
-        raise UserError(f"{key} must be package.module:function, not '{name}'.")
+def _is_import_path(text: str) -> bool:
+    """package.module:name"""
+    module, _, name = text.partition(":")
+    return all(part.isidentifier() for part in (*module.split("."), name))
+
+
+ImportPath = Annotated[str, Predicate(_is_import_path)]
+
+
+def find(path: str, key: str) -> Any:
+    """What `path` names. `key` is the config key that gave it."""
+    if not _is_import_path(path):
+        raise UserError(f"{key} must be package.module:function, not '{path}'.")
+    module_name, name = path.split(":")
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # As `python -m jvo.main` does, so that `jvo` is the same program.
     try:
-        found = getattr(importlib.import_module(module), function, None)
+        module = importlib.import_module(module_name)
     except ImportError as error:
         raise UserError(
-            f"{key}: {module} cannot be imported ({error}). Install it, or run beside it."
+            f"{key}: {module_name} cannot be imported ({error}). Install it, or run beside it."
         ) from error
-    if not inspect.isfunction(found) or not inspect.signature(found).parameters:
-        raise UserError(f"{key}: {module} has no function '{function}' of one argument. Check the name.")
+    if not hasattr(module, name):
+        near = difflib.get_close_matches(name, dir(module), n=1)
+        advice = f"Did you mean '{near[0]}'?" if near else "Check the name."
+        # Its file is named, since an installed module of the same name comes before the user's.
+        place = getattr(module, "__file__", None) or module_name
+        raise UserError(f"{key}: {place} has no '{name}'. {advice}")
+    return getattr(module, name)
+
+
+def find_function(path: str, key: str, parameters: tuple[str, ...] = ("config",)) -> Callable[..., Any]:
+    """A function that can be called with these arguments, by position."""
+    found = find(path, key)
+    if not (inspect.isfunction(inspect.unwrap(found)) and accepts(found, len(parameters))):
+        raise UserError(
+            f"{key}: {path} must be a function of ({', '.join(parameters)}). Check its signature."
+        )
     return found
+
+
+def accepts(function: Callable[..., Any], count: int) -> bool:
+    """Whether it can be called with so many positional arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    return True

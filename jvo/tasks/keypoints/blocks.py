@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from jvo.nn.layers import BatchNorm, Features
+from jvo.nn.plugins import make_backbone, maps_at_strides
 from jvo.nn.resnet import ResNet
 from jvo.nn.vgg import VGG19, SmallNet
 from jvo.tasks.keypoints.config import ModelConfig
@@ -19,6 +20,8 @@ class Network(nn.Module):
     def backbone(self, images: Features, training: bool, stages: int) -> list[Features]:
         """Features at strides 4, 8 and 16, as far as `stages` goes."""
         kind = self.config.backbone
+        if self.config.user_backbone:
+            return maps_at_strides(make_backbone(kind), images, training, (4, 8, 16)[:stages])
         width = self.config.backbone_width or (16 if kind == "small" else 64)
         if kind.startswith("resnet"):
             depth = int(kind.removeprefix("resnet"))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval, MultipleOf
 
+from jvo.config.plugins import ImportPath
 from jvo.config.schema import Index, NonNegative, Positive, Share
 from jvo.data.tfds.reading import TfdsConfig
 from jvo.errors import UserError
@@ -44,7 +45,7 @@ class AugmentConfig:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelConfig:
     network: Literal["pyramid", "stages", "mask", "refiner", "detector"] = "pyramid"
-    backbone: Literal["small", "vgg19", "resnet18", "resnet50", "resnet101"] = "resnet50"
+    backbone: Literal["small", "vgg19", "resnet18", "resnet50", "resnet101"] | ImportPath = "resnet50"
     backbone_width: _Width | None = None  # 16 for the small one, else 64.
     pretrained: str | None = None
     width: _Width = 256
@@ -61,16 +62,23 @@ class ModelConfig:
     anchor_ratios: tuple[Annotated[float, Interval(ge=0.1, le=10)], ...] = (1, 2, 3)
 
     def __post_init__(self) -> None:
-        if self.pretrained and (self.backbone == "small" or self.network == "refiner"):
+        if self.user_backbone and self.network == "refiner":
+            raise UserError("the refiner has no backbone. Remove task.model.backbone.")
+        if self.pretrained and (self.backbone == "small" or self.user_backbone or self.network == "refiner"):
             raise UserError("task.model.pretrained needs a VGG or ResNet backbone. Set it to null.")
         if not all([*self.anchor_scales, self.anchor_ratios]):
             raise UserError(
                 "task.model.anchor_scales and anchor_ratios need at least one entry in each list."
             )
 
+    @property
+    def user_backbone(self) -> bool:
+        return ":" in self.backbone
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossConfig:
+    function: ImportPath | None = None  # The user's own, in place of each heatmap's squared error.
     sigma: Positive = 7.0  # Pixels of the input, at every stride.
     occluded: bool = False
     limb_weight: NonNegative = 1.0
@@ -122,6 +130,8 @@ class KeypointsConfig:
                 raise UserError(f"task.{key} is set, but task.root is not. Give the training labels there.")
         if self.loss.hard_keypoints and self.model.network != "pyramid":
             raise UserError("task.loss.hard_keypoints is for the pyramid's refining heads. Set it to 0.")
+        if self.loss.function and self.model.network == "detector":
+            raise UserError("task.loss.function is for heatmaps, and the detector has none. Set it to null.")
         chained = self.predict.ensemble or self.predict.detector or self.predict.refiner
         if chained and self.model.network in ("detector", "refiner"):
             raise UserError(

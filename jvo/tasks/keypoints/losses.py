@@ -7,6 +7,7 @@ import optax
 from jaxtyping import Array, Bool, Float
 
 from jvo.geometry import boxes
+from jvo.nn.plugins import user_loss
 from jvo.tasks.keypoints import targets
 from jvo.tasks.keypoints.config import KeypointsConfig, LossConfig
 from jvo.tasks.keypoints.detector import STRIDES, Level, label_anchors
@@ -25,10 +26,17 @@ def supervised(config: LossConfig, batch: Batch) -> Bool[Array, "batch landmarks
 
 
 def map_loss(
-    predicted: Maps, target: Maps, mask: Bool[Array, "batch channels"], hardest: int = 0
+    predicted: Maps,
+    target: Maps,
+    mask: Bool[Array, "batch channels"],
+    hardest: int = 0,
+    function: str | None = None,
 ) -> Float[Array, " batch"]:
-    """Half the sum of squares over the unmasked channels, or over the `hardest` of them."""
-    by_channel = mask * jnp.square(predicted - target).sum((1, 2)) / 2
+    """Half the sum of squares, or the user's `function`, over the unmasked channels or their `hardest`."""
+    if function:
+        by_channel = mask * user_loss(function, jnp.moveaxis(predicted, 3, 1), jnp.moveaxis(target, 3, 1), 2)
+    else:
+        by_channel = mask * jnp.square(predicted - target).sum((1, 2)) / 2
     return (jax.lax.top_k(by_channel, min(hardest, mask.shape[1]))[0] if hardest else by_channel).sum(1)
 
 
@@ -39,7 +47,9 @@ def heatmap_terms(config: KeypointsConfig, skeleton: Skeleton, heads: list[Head]
     for head in heads:
         cells, hardest = head.heatmaps.shape[1], loss.hard_keypoints if head.name.startswith("refine") else 0
         target = targets.heatmaps(points, cells, head.stride, loss.sigma)
-        terms[f"heat_{head.name}"] = map_loss(head.heatmaps, target, supervised(loss, batch), hardest)
+        terms[f"heat_{head.name}"] = map_loss(
+            head.heatmaps, target, supervised(loss, batch), hardest, loss.function
+        )
         if head.limbs is not None:
             target = targets.limb_maps(points[:, limbs], cells, head.stride, vector=vector)
             mask = (present & batch["in_view"])[:, limbs].all(-1).repeat(1 + vector, 1)

@@ -52,12 +52,14 @@ def loss(
         noise = jax.vmap(lambda key: jax.random.uniform(key, points.shape[1:], minval=-1))(context.keys)
         batch = {**batch, "points": points + config.model.patch_jitter * noise}
     model, arguments, origins = _prepare(config.model, skeleton, batch, context.dtype)
+    variables, rngs = _variables(params, state), {"dropout": context.key}
     outputs, changed = model.apply(
-        _variables(params, state), *arguments, context.training, mutable=["batch_stats"]
+        variables, *arguments, context.training, rngs=rngs, mutable=["batch_stats"]
     )
     if kind == "refiner":
         target = targets.heatmaps(points - origins, config.model.patch, 1, config.loss.sigma)
-        terms = {"heat_patch": losses.map_loss(outputs, target, losses.supervised(config.loss, batch))}
+        mask = losses.supervised(config.loss, batch)
+        terms = {"heat_patch": losses.map_loss(outputs, target, mask, function=config.loss.function)}
     elif kind == "detector":
         terms = losses.detector_terms(config, outputs, batch)
     else:

@@ -5,10 +5,16 @@ from typing import Annotated
 
 from annotated_types import Interval
 
+from jvo.config.plugins import ImportPath
 from jvo.config.schema import Index, Positive, Share
 
 _Windows = Annotated[int, Interval(ge=1, le=1_000_000)]
 _Side = Annotated[int, Interval(ge=64, le=1024)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LossConfig:
+    function: ImportPath | None = None  # The user's own, in place of the logarithm of each frame's error.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,5 +30,6 @@ class MatchesConfig:
     moving_objects: Share = 0.3
     width: Annotated[int, Interval(ge=1, le=256)] = 32
     iterations: Annotated[int, Interval(ge=1, le=20)] = 3
+    loss: LossConfig = LossConfig()
     window_clip: Positive = 3.0  # The largest norm of one window's gradient.
     cache_megabytes: Index = 1024

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from jvo.geometry.linalg import isotropic, whitening2
 from jvo.geometry.projection import unproject
 from jvo.geometry.rigid import full_precision, invert, local_coordinates
+from jvo.nn.plugins import user_loss
 from jvo.tracking.backend import bundle
 from jvo.tracking.frontend import learned
 from jvo.tracking.frontend.matching import Matches
@@ -53,21 +54,24 @@ def adjusted_poses(weights: learned.Weights, window: Batch, iterations: int) -> 
 
 @full_precision
 def pose_loss(
-    weights: learned.Weights, window: Batch, iterations: int
+    weights: learned.Weights, window: Batch, iterations: int, function: str | None = None
 ) -> tuple[Float[Array, ""], dict[str, Float[Array, ""]]]:
     """The mean logarithm of each frame's error, in pixels at the scene's typical depth.
 
     A tenth less error then counts alike in sharp and blurred scenes, and no lost frame rules a batch.
     """
-    error = local_coordinates(invert(window["T_first_camera"]) @ adjusted_poses(weights, window, iterations))
+    T_first_camera = adjusted_poses(weights, window, iterations)
+    error = local_coordinates(invert(window["T_first_camera"]) @ T_first_camera)
     shift, turn = (error[:, :3] ** 2).sum(1), (error[:, 3:] ** 2).sum(1)
     squared_pixels = window["intrinsics"][0] ** 2 * (shift * window["typical_inverse_depth"] ** 2 + turn)
     terms = {"translation_mae": jnp.abs(error[:, :3]).sum(1).mean(), "rotation_mae": jnp.sqrt(turn).mean()}
+    if function:
+        return user_loss(function, T_first_camera, window["T_first_camera"], 1).mean(), terms
     return jnp.log(squared_pixels + _FLOOR_PIXELS**2).mean() / 2, terms
 
 
 def clipped_pose_loss(
-    weights: learned.Weights, window: Batch, iterations: int, limit: float
+    weights: learned.Weights, window: Batch, iterations: int, limit: float, function: str | None = None
 ) -> tuple[Float[Array, ""], dict[str, Float[Array, ""]]]:
     """The same value, with a gradient no longer than `limit`.
 
@@ -76,6 +80,6 @@ def clipped_pose_loss(
     """
     # A copy that depends on the window keeps its gradient from being summed over the devices.
     own = jax.tree.map(lambda x: jax.lax.stop_gradient(x) + 0 * window["typical_inverse_depth"], weights)
-    (loss, terms), gradient = jax.value_and_grad(pose_loss, has_aux=True)(own, window, iterations)
+    (loss, terms), gradient = jax.value_and_grad(pose_loss, has_aux=True)(own, window, iterations, function)
     zero = sum((gradient[name] * (weights[name] - own[name])).sum() for name in weights)
     return loss + zero / jnp.maximum(1, optax.tree.norm(gradient) / limit), terms

@@ -38,7 +38,8 @@ def make_task(config: MatchesConfig) -> Task:
         own = (
             functools.partial(clipped_pose_loss, limit=config.window_clip) if context.training else pose_loss
         )
-        losses, terms = jax.vmap(lambda window: own(params, window, config.iterations))(batch)
+        function = config.loss.function
+        losses, terms = jax.vmap(lambda x: own(params, x, config.iterations, function=function))(batch)
         return losses, Aux(state, terms)
 
     def predict(params: Params, state: ModelState, batch: Batch, key: Array) -> Outputs:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval
 
+from jvo.config.plugins import ImportPath
 from jvo.config.schema import Count, Index, NonNegative, Positive, Share, ShareBelowOne
 from jvo.data.tfds.reading import TfdsConfig
 from jvo.errors import UserError
@@ -78,6 +79,7 @@ class InputsConfig:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelConfig:
     network: Literal["resnet18", "resnet50", "regnety_016", "cnn", "matcher"] = "resnet18"
+    backbone: ImportPath | None = None  # The user's own, in place of the network's encoder.
     width: _Width = 32
     warps: Annotated[int, Interval(ge=0, le=16)] = 0
     # The rest are for the regressors, which are all but the matcher.
@@ -92,7 +94,9 @@ class ModelConfig:
     pretrained: str | None = None
 
     def __post_init__(self) -> None:
-        resnet = self.network.startswith("resnet")
+        resnet = self.network.startswith("resnet") and not self.backbone
+        if self.pretrained and self.backbone:
+            raise UserError("task.model.pretrained is for jvo's own backbones. Set it to null.")
         if resnet and self.groups and self.width % self.groups:
             raise UserError(f"task.model.width ({self.width}) must be a multiple of groups ({self.groups}).")
         if self.network == "matcher" and not self.warps:
@@ -109,6 +113,7 @@ class ModelConfig:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossConfig:
     penalty: Literal["square", "cosine", "huber", "absolute"] = "square"
+    function: ImportPath | None = None  # The user's own, in place of the location and orientation terms.
     location_weight: NonNegative = 1.0
     orientation_weight: NonNegative = 1.0
     flow_weight: NonNegative = 0.02  # For the matcher; per pixel of error.
@@ -204,7 +209,7 @@ class PairsConfig:
     @property
     def uses_labels(self) -> bool:
         flow = self.model.network == "matcher" and self.loss.flow_weight
-        return bool(self.loss.location_weight or self.loss.orientation_weight or flow)
+        return bool(self.loss.function or self.loss.location_weight or self.loss.orientation_weight or flow)
 
     @property
     def frame_size(self) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from jvo.geometry.rigid import Pose, full_precision, invert
 from jvo.labels.units import UNLABELLED, batch_scales
+from jvo.nn.plugins import user_loss
 from jvo.tasks.pairs.cells import rigid_flow
 from jvo.tasks.pairs.config import LossConfig
 from jvo.tasks.pairs.consistency import consistency
@@ -72,6 +73,23 @@ def pose_loss(
         scales = jnp.stack([batch_scales(pair.unit, steps[0], t, counted[:, None]) for t in steps[1]])
         vectors = vectors.at[..., :3].multiply(scales[..., None])
         T_true = T_true.at[:, :3, 3].divide(scales[-1, :, None])  # The matcher's depths have its own scale.
+    loss, terms = _motion_loss(config, motion, vectors, label)
+    if matches := [e.match for e in estimates if e.match]:
+        assert pair.intrinsics is not None
+        errors = [jax.vmap(_flow_error)(match, T_true, pair.intrinsics) for match in matches]
+        terms["flow_loss"] = jnp.stack(errors).mean(0)
+        loss += config.flow_weight * terms["flow_loss"]
+    labelled = True if pair.unit is None else pair.unit != UNLABELLED
+    terms |= motion_errors(motion, vectors[-1], label)
+    return labelled * loss, {name: labelled * values for name, values in terms.items()}
+
+
+def _motion_loss(
+    config: LossConfig, motion: Motion, vectors: Float[Array, "passes b size"], label: Vector
+) -> tuple[Float[Array, " b"], _Terms]:
+    if config.function:
+        loss = user_loss(config.function, vectors, label, 2).mean(0)
+        return loss, {"motion_loss": loss}
     location, orientation = _PENALTIES[config.penalty]
     terms = {
         "location_loss": location((vectors - label)[..., :3]).sum(-1).mean(0),
@@ -83,14 +101,7 @@ def pose_loss(
     )
     if config.penalty == "huber":
         loss /= motion.size  # It is defined as a mean over the components.
-    if matches := [e.match for e in estimates if e.match]:
-        assert pair.intrinsics is not None
-        errors = [jax.vmap(_flow_error)(match, T_true, pair.intrinsics) for match in matches]
-        terms["flow_loss"] = jnp.stack(errors).mean(0)
-        loss += config.flow_weight * terms["flow_loss"]
-    labelled = True if pair.unit is None else pair.unit != UNLABELLED
-    terms |= motion_errors(motion, vectors[-1], label)
-    return labelled * loss, {name: labelled * values for name, values in terms.items()}
+    return loss, terms
 
 
 def self_supervised_loss(

@@ -18,6 +18,7 @@ from jvo.geometry.rigid import Pose
 from jvo.geometry.warp import reciprocal
 from jvo.nn.correlation import correlate, offsets
 from jvo.nn.layers import Features
+from jvo.nn.plugins import make_backbone, maps_at_strides
 from jvo.tasks.pairs import cells
 from jvo.tasks.pairs.cells import Cells, Flow, to_cells
 from jvo.tasks.pairs.config import MATCHER_CELL
@@ -54,14 +55,19 @@ class Matcher(nn.Module):
     width: int
     motion: Motion
     dtype: DTypeLike
+    backbone_path: str | None = None
+    training: bool = False
 
     def setup(self) -> None:
         width, relu = self.width, nn.relu
         silent = functools.partial(nn.Dense, kernel_init=nn.initializers.zeros)
         halving = functools.partial(nn.Conv, kernel_size=(4, 4), strides=2)
-        self.encoder = nn.Sequential(
-            [halving((width + 1) // 2), relu, halving(width), relu, nn.Conv(width, (3, 3))]
-        )
+        if self.backbone_path:
+            self.backbone = make_backbone(self.backbone_path)
+        else:
+            self.encoder = nn.Sequential(
+                [halving((width + 1) // 2), relu, halving(width), relu, nn.Conv(width, (3, 3))]
+            )
         self.head = nn.Sequential([nn.Dense(width), relu, nn.Conv(width, (3, 3)), relu, silent(5)])
         self.depth_head = nn.Sequential([nn.Dense(width), relu, silent(1)])
         self.log_damping = self.param("log_damping", nn.initializers.zeros, (self.motion.size,))
@@ -113,5 +119,9 @@ class Matcher(nn.Module):
 
     def _describe(self, frame: Features) -> Features:
         """A unit vector for each cell."""
-        x = self.encoder(frame.astype(self.dtype))
+        x = frame.astype(self.dtype)
+        if self.backbone_path:
+            (x,) = maps_at_strides(self.backbone, x, self.training, [MATCHER_CELL])
+        else:
+            x = self.encoder(x)
         return x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-4)

@@ -38,7 +38,7 @@ class PairModel(nn.Module):
         """The estimate after each pass. Warping starts from `T_expected`."""
         config, motion = self.config.model, motion_of(self.config)
         if config.network == "matcher":
-            matcher = Matcher(config.width, motion, self.dtype, name="matcher")
+            matcher = Matcher(config.width, motion, self.dtype, config.backbone, training, name="matcher")
             return self._refine(functools.partial(matcher, pair, matcher.prepare(pair)), T_expected)
         regressor = Regressor(config, motion.size, name="regressor")
         rays = [ray_planes(pair, self.config.height, self.config.width)] if config.intrinsics else []

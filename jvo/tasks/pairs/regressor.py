@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jvo.nn.layers import Features, GroupNorm, conv, dense
+from jvo.nn.plugins import feature_maps, make_backbone
 from jvo.nn.regnet import RegNetY
 from jvo.nn.resnet import ResNet
 from jvo.tasks.pairs.config import ModelConfig
@@ -33,7 +34,10 @@ class Regressor(nn.Module):
     @nn.compact
     def __call__(self, frames: Features, pair: Pair, training: bool) -> Float[Array, "b outputs"]:
         config = self.config
-        x = self._encoder()(frames, training)[-1]
+        if config.backbone:
+            x = feature_maps(make_backbone(config.backbone), frames, training)[-1]
+        else:
+            x = self._encoder()(frames, training)[-1]
         if config.compression:
             x = nn.relu(
                 GroupNorm(1, name="compression_1")(conv(config.compression, 3, name="compression_0")(x))

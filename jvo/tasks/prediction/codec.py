@@ -14,6 +14,7 @@ from jaxtyping import Array, Float
 from jvo.geometry.warp import sample
 from jvo.nn.kernels import Images, on_cpu
 from jvo.nn.layers import BatchNorm, conv
+from jvo.nn.plugins import feature_maps, make_backbone
 from jvo.tasks.prediction.config import ModelConfig
 from jvo.tasks.prediction.layers import MLP, Linear, as_function, leaky_relu
 from jvo.tasks.prediction.upsampling import convolve, double_and_convolve
@@ -55,6 +56,9 @@ class Encoder(nn.Module):
     def __call__(self, x: Float[Array, "batch ..."], training: bool) -> tuple[Array, list[Array]]:
         """The encodings, and the feature maps on the way to them."""
         config, maps = self.config, []
+        if config.backbone:
+            maps = feature_maps(make_backbone(config.backbone), x, training)
+            return Linear(config.encoding_size, name="output")(maps[-1].reshape(len(x), -1)), maps
         if not convolves(config, x.shape[1:]):
             return _codec_mlp(config, config.encoding_size)(x.reshape(len(x), -1)), []
         for index, width in enumerate(_widths(config, x.shape[1])):
@@ -106,8 +110,9 @@ class Decoder(nn.Module):
         widths = _widths(self.config, size)
         x = Linear(16 * widths[-1], name="input")(x).reshape(-1, 4, 4, widths[-1])
         x = nn.relu(BatchNorm(training, name="input_norm")(x))
+        by_size = {own.shape[1:3]: own for own in maps}  # A user's backbone may not have every size.
         for index in reversed(range(len(widths))):
-            skip = maps[index] if self.config.skips and index % 2 == 0 else None
+            skip = by_size.get(x.shape[1:3]) if self.config.skips and index % 2 == 0 else None
             x = _Doubling(widths[max(index - 1, 0)], not index, name=f"conv{index}")(x, skip, training)
             x = nn.relu(BatchNorm(training, name=f"norm{index}")(x)) if index else jnp.tanh(x)
         return x

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval, MultipleOf
 
+from jvo.config.plugins import ImportPath
 from jvo.config.schema import Count, Index, NonNegative, Positive, Share
 from jvo.data.tfds.reading import TfdsConfig
 from jvo.errors import UserError
@@ -34,6 +35,7 @@ class MazeConfig:
 class ModelConfig:
     predictor: Literal["tree", "sequential", "foresight"] = "tree"
     codec: Literal["conv", "mlp"] = "conv"  # States always go through MLPs.
+    backbone: ImportPath | None = None  # The user's own, in place of the codec's encoder of images.
     conv_width: Width = 4
     encoding_size: Width = 32
     latent_size: Width = 32
@@ -86,6 +88,7 @@ class ModelConfig:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossConfig:
+    function: ImportPath | None = None  # The user's own, in place of each frame's negative log-likelihood.
     kl_weight: NonNegative = 1.0
     kl_warmup: Index = 0  # Steps.
     free_nats: NonNegative = 0.0
@@ -155,6 +158,13 @@ class PredictionConfig:
             raise UserError("task.frame_stride is for task.recordings. Remove it.")
         if self.mode == "state" and (model.pixel_copy != "none" or model.output != "gaussian"):
             raise UserError("task.model: pixel_copy and the logistic mixture need task.mode=image.")
+        if self.mode == "state" and model.backbone:
+            raise UserError("task.model.backbone encodes images. Set it to null, or set task.mode=image.")
+        if self.loss.function and (model.adaptive or model.output != "gaussian"):
+            raise UserError(
+                "task.loss.function compares each frame with one prediction of it. Set "
+                "task.model.output=gaussian and task.model.binding=balanced."
+            )
         if self.pairing == "pruned_dtw" and model.predictor != "tree":
             raise UserError("task.pairing: only the tree has nodes to prune. Use basic or dtw.")
         if planning.cost == "steps" and not model.prunes_by_head:

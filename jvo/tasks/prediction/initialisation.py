@@ -24,7 +24,9 @@ def as_in_the_original(model: Model, key: Array, params: Params) -> Params:
     return redraw(key, params, functools.partial(_layer_init, convolves(model.config, model.sizes.frame)))
 
 
-def _layer_init(on_images: bool, path: str, shape: tuple[int, ...]) -> LayerInit:
+def _layer_init(on_images: bool, path: str, shape: tuple[int, ...]) -> LayerInit | None:
+    if "encoder/backbone" in path:  # The user's own.
+        return None
     owner, _, name = path.rpartition("/")
     fan_in = math.prod(shape[:-1])
     if name.startswith("gates"):

@@ -11,6 +11,7 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jvo.nn.gaussian import Gaussian
+from jvo.nn.plugins import user_loss
 from jvo.nn.tree_layers import TreeLayer
 from jvo.tasks.prediction.binding import adaptive_weights, kept_in_order, squared_distances, take
 from jvo.tasks.prediction.codec import Decoded
@@ -48,7 +49,13 @@ def loss(
 ) -> tuple[_Losses, Aux]:
     model = build_model(config.model, state)
     outputs: Any = model.apply(
-        {"params": params, **state}, config.loss, batch, context, method=_terms, mutable=["batch_stats"]
+        {"params": params, **state},
+        config.loss,
+        batch,
+        context,
+        method=_terms,
+        rngs={"dropout": context.key},
+        mutable=["batch_stats"],
     )
     terms = outputs[0]
     logged = {name: term.value for name, term in terms.items()}
@@ -121,9 +128,8 @@ def _terms(model: Model, config: LossConfig, batch: Batch, context: Context) -> 
         keep = model.keep_by_rule(end)
         nodes = kept_in_order(keep)[0][:, : frames.shape[1]]
         # A sequential model's frame 0 is the start itself, so it has no likelihood to learn.
-        reconstruction = _bound_nll(
-            model, law, frames, keep if kind == "tree" else keep.at[:, 0].set(False), keep
-        )
+        scored = keep if kind == "tree" else keep.at[:, 0].set(False)
+        reconstruction = _bound_nll(model, config, law, frames, scored, keep)
 
     terms = {"reconstruction": Term(reconstruction)}
     if kind != "foresight":
@@ -143,9 +149,13 @@ def _terms(model: Model, config: LossConfig, batch: Batch, context: Context) -> 
     return terms | _head_terms(model, batch, take(predicted, nodes), encodings, given_encodings, draws)
 
 
-def _bound_nll(model: Model, law: Decoded, frames: Array, scored: Array, keep: Array) -> _Losses:
+def _bound_nll(
+    model: Model, config: LossConfig, law: Decoded, frames: Array, scored: Array, keep: Array
+) -> _Losses:
     targets = take(frames, jnp.maximum(jnp.cumsum(keep, 1) - 1, 0))  # Each kept node's frame.
-    if model.config.output == "gaussian":
+    if config.function:
+        nll = user_loss(config.function, law.frames, targets, 2)
+    elif model.config.output == "gaussian":
         nll = Gaussian(law.frames, law.log_scales).nll(targets)
     else:
         nll = logistic_mixture_nll(law, targets)

@@ -39,6 +39,7 @@ def make_task(config: PredictionConfig) -> Task:
         predict_files=functools.partial(predict_files, config),
         illustrate=functools.partial(illustrate, config),
         free_keys=("samples", "pairing", *flatten({"planning": to_plain(config.planning)})),
+        frozen=("decoder/log_std",) if config.loss.function else (),  # Only the likelihood has a spread.
         for_inference=with_transposed_kernels,
         store_tfds=data.store_tfds,
         serving=functools.partial(serving, config),

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from annotated_types import Interval
 
+from jvo.config.plugins import ImportPath
 from jvo.config.schema import Count, Index, NonNegative, Positive, Share
 from jvo.data.tfds.reading import TfdsConfig
 from jvo.errors import UserError
@@ -39,6 +40,7 @@ class ModelConfig:
     init: Init | None = None
 
     encoder: Literal["flownet", "correlation"] = "flownet"
+    backbone: ImportPath | None = None  # The user's own, in place of FlowNetS or the correlation's features.
     batch_norm: bool = True
     scale: Annotated[float, Interval(gt=0, le=8)] = 1.0  # Of every width.
     hidden: Annotated[int, Interval(ge=1, le=16384)] | None = None  # An LSTM's width, if not 1000 * scale.
@@ -83,6 +85,7 @@ class TermWeights:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossConfig:
     preset: LossName = "BatchSegmentMSELoss"
+    function: ImportPath | None = None  # The user's own, in place of the preset's terms.
     weights: TermWeights = TermWeights()
     add_terms: bool = True  # When off, the weight of a term that the preset lacks is passed over.
     rotation_weight: NonNegative = 100.0
@@ -96,7 +99,7 @@ class LossConfig:
     def terms(self) -> dict[str, float]:
         """The weight of each term that is in use."""
         own = {name: weight for name, weight in vars(self.weights).items() if weight is not None}
-        preset = dict.fromkeys(LOSSES[self.preset], 1.0)
+        preset = dict.fromkeys(["function"] if self.function else LOSSES[self.preset], 1.0)
         return {name: w for name, w in (preset | own).items() if w and (self.add_terms or name in preset)}
 
 

@@ -7,8 +7,10 @@ from jaxtyping import Array, Bool, Float
 
 from jvo.nn.correlation import correlate, offsets
 from jvo.nn.layers import BatchNorm, Features
+from jvo.nn.plugins import feature_maps, make_backbone, maps_at_strides
 from jvo.tasks.sequences.config import ModelConfig
 from jvo.tasks.sequences.layers import Steps, Style, Valid, leaky
+from jvo.training.update.padding import masked_batch_norm
 
 Frames = Float[Array, "batch frames height width 3"]
 
@@ -38,8 +40,12 @@ class FlowNet(nn.Module):
     @nn.compact
     def __call__(self, frames: Frames, valid: Valid) -> Steps:
         x = jnp.concatenate(_neighbours(frames), axis=-1)
-        for name, layer in FLOWNET_LAYERS.items():
-            x = _Layer(self.config, self.style, *layer, name=name)(x, valid.ravel())
+        if path := self.config.backbone:
+            with masked_batch_norm(valid.ravel()):
+                x = feature_maps(make_backbone(path), x, self.style.training)[-1]
+        else:
+            for name, layer in FLOWNET_LAYERS.items():
+                x = _Layer(self.config, self.style, *layer, name=name)(x, valid.ravel())
         return x.transpose(0, 3, 1, 2).reshape(*valid.shape, -1)  # Channels first, as PyTorch flattens.
 
 
@@ -55,9 +61,13 @@ class Correlation(nn.Module):
     @nn.compact
     def __call__(self, frames: Frames, valid: Valid) -> Steps:
         x = frames.reshape(-1, *frames.shape[2:])
-        x = leaky(nn.Conv(self.config.scaled(64), (4, 4), 2, name="conv1")(x))
-        x = leaky(nn.Conv(self.config.scaled(128), (4, 4), 2, name="conv2")(x))
-        x = nn.Conv(self.config.scaled(128), (3, 3), name="conv3")(x)
+        if path := self.config.backbone:
+            with masked_batch_norm(jnp.pad(valid, ((0, 0), (1, 0)), constant_values=True).ravel()):
+                (x,) = maps_at_strides(make_backbone(path), x, self.style.training, [4])
+        else:
+            x = leaky(nn.Conv(self.config.scaled(64), (4, 4), 2, name="conv1")(x))
+            x = leaky(nn.Conv(self.config.scaled(128), (4, 4), 2, name="conv2")(x))
+            x = nn.Conv(self.config.scaled(128), (3, 3), name="conv3")(x)
         x = x * jax.lax.rsqrt((x * x).sum(-1, keepdims=True) + 1e-4)
         scores = correlate(*_neighbours(x.reshape(*frames.shape[:2], *x.shape[1:])), _RADIUS)
         chances = nn.softmax(_SHARPNESS * scores)

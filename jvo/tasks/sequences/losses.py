@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jvo.geometry.euler import angles_from_rotation
 from jvo.geometry.rigid import full_precision
 from jvo.labels.units import batch_scales
+from jvo.nn.plugins import user_loss
 from jvo.tasks.sequences.config import LossConfig
 from jvo.tasks.sequences.layers import Valid
 from jvo.tasks.sequences.model import Estimate
-from jvo.tasks.sequences.motion import Convention, Labels, Path, angles_from_rotation, to_labels, to_path
+from jvo.tasks.sequences.motion import Convention, Labels, Path, to_labels, to_path
 from jvo.training.task import AXIS
 
 Losses = Float[Array, " batch"]
@@ -50,7 +52,7 @@ def in_label_units(
 
 @dataclasses.dataclass
 class _Terms:
-    """A method for each key of `TermWeights`."""
+    """A method for each key of `TermWeights`, and one for the user's `function`."""
 
     _config: LossConfig
     _convention: Convention
@@ -67,6 +69,10 @@ class _Terms:
     def _paths(self) -> list[Path]:
         """The estimate's and the true one."""
         return [to_path(labels, self._convention) for labels in (self._estimate.labels, self._labels)]
+
+    def function(self) -> Losses:
+        assert self._config.function
+        return _mean(user_loss(self._config.function, self._estimate.labels, self._labels, 2), self._valid)
 
     def steps(self) -> Losses:
         return self._weighted(self._estimate.labels - self._labels, self._valid)

@@ -63,6 +63,8 @@ def from_flownet(
 def _require_flownet(config: ModelConfig) -> None:
     if config.encoder != "flownet":
         raise UserError("PyTorch's weights are for the FlowNetS encoder. Set task.model.encoder=flownet.")
+    if config.backbone:
+        raise UserError("PyTorch's weights are for the FlowNetS encoder. Set task.model.backbone=null.")
 
 
 def _rules(config: ModelConfig, tensors: Tensors) -> list[tuple[str, str]]:

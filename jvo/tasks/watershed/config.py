@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Interval, MultipleOf
 
+from jvo.config.plugins import ImportPath
 from jvo.config.schema import Count, Index, Positive, Share, ShareBelowOne
 from jvo.data.tfds.reading import TfdsConfig
 from jvo.errors import UserError
@@ -61,6 +62,7 @@ class Assign:
     coarse: Literal["resize", "redraw"] = "resize"
     aggregate: Literal["avg", "min"] = "avg"
     balance: Literal["none", "mask_bg", "fg_bg_balanced", "by_class", "by_class_no_bg"] = "mask_bg"
+    function: ImportPath | None = None  # The user's own loss, in place of the cross-entropy or squared error.
 
     def __post_init__(self) -> None:
         if self.marker and self.share != Assign.share:
@@ -127,6 +129,7 @@ class AssignsConfig:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelConfig:
+    backbone: ImportPath | None = None  # The user's own, in place of the ResNet.
     depth: Literal[10, 18, 50, 101, 152] = 101
     backbone_width: _Width = 64
     stages: Annotated[int, Interval(ge=1, le=4)] = 4
@@ -141,6 +144,8 @@ class ModelConfig:
     take: Literal["backbone", "segmentation", "detector"] = "detector"
 
     def __post_init__(self) -> None:
+        if self.pretrained and self.backbone:
+            raise UserError("task.model.pretrained is for jvo's own backbones. Set it to null.")
         if self.pretrained and self.start_from:
             raise UserError("task.model.pretrained and start_from are both set. Set one of them to null.")
 

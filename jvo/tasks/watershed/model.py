@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jvo.nn.layers import Features, conv
+from jvo.nn.plugins import make_backbone, maps_at_strides
 from jvo.nn.resnet import ResNet
 from jvo.tasks.watershed.config import STRIDES, ModelConfig
 
@@ -37,14 +38,7 @@ class WatershedNet(nn.Module):
             hint = jnp.zeros_like(images[..., :1]) if hint is None else hint
             mix = nn.Conv(images.shape[-1], (3, 3), kernel_init=_passing_the_image, name="help")
             images = nn.relu(mix(jnp.concatenate([images, hint], -1)))
-        backbone = ResNet(
-            config.depth,
-            config.backbone_width,
-            stages=config.stages,
-            norm_decay=config.norm_decay,
-            name="backbone",
-        )
-        taps = backbone((images - _MEAN) / _DEVIATION, training)
+        taps = self.taps((images - _MEAN) / _DEVIATION, training)
         groups = [[head for head in self.heads if head.stamp in stamps] for stamps in config.decoders]
         for number, heads in enumerate(filter(None, groups), 1):
             blocks = Decoder(config.width, name="decoder" if number == 1 else f"decoder_{number}")(taps)
@@ -53,6 +47,21 @@ class WatershedNet(nn.Module):
                     stride: self.head(head, stride, blocks[STRIDES.index(stride)]) for stride in head.strides
                 }
         return maps
+
+    @nn.nowrap
+    def taps(self, images: Features, training: bool) -> list[Features]:
+        config = self.config
+        if config.backbone:
+            strides = (4, 8, 16, 32)[: config.stages]
+            return maps_at_strides(make_backbone(config.backbone), images, training, strides)
+        backbone = ResNet(
+            config.depth,
+            config.backbone_width,
+            stages=config.stages,
+            norm_decay=config.norm_decay,
+            name="backbone",
+        )
+        return backbone(images, training)
 
     @nn.nowrap
     def head(self, head: Head, stride: int, x: Features) -> Array:

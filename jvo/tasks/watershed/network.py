@@ -1,8 +1,9 @@
 """The task's pure functions: the first weights, the loss and the prediction.
 
-Besides `batch_stats`, the model state holds the class names, so that prediction needs no labels.
+Besides any `batch_stats`, the model state holds the class names, so that prediction needs no labels.
 """
 
+import functools
 import json
 from collections.abc import Sequence
 
@@ -13,7 +14,8 @@ from jaxtyping import Array, Float
 
 from jvo.errors import UserError
 from jvo.nn.initialisers import LayerInit, redraw
-from jvo.tasks.watershed.config import WatershedConfig
+from jvo.nn.plugins import user_loss
+from jvo.tasks.watershed.config import Assign, ModelConfig, WatershedConfig
 from jvo.tasks.watershed.model import Head, Maps, WatershedNet
 from jvo.tasks.watershed.supervision import supervise_batch
 from jvo.training.task import Aux, Batch, Context, ModelState, Outputs, Params
@@ -30,14 +32,15 @@ def init(
     texts = [json.dumps(name).encode() for name in classes]
     names = np.array([list(text.ljust(max(map(len, texts)))) for text in texts], np.uint8)
     params = variables.pop("params")
-    params = redraw(key, params, _slim_init) if config.model.init == "original" else params
+    if config.model.init == "original":
+        params = redraw(key, params, functools.partial(_slim_init, config.model))
     return params, variables | {"classes": jnp.asarray(names)}
 
 
-def _slim_init(path: str, shape: tuple[int, ...]) -> LayerInit | None:
+def _slim_init(config: ModelConfig, path: str, shape: tuple[int, ...]) -> LayerInit | None:
     """TensorFlow's slim has Xavier's uniform law for a convolution, and a truncated He's in a ResNet."""
     if path.startswith("backbone"):
-        return LayerInit(jax.nn.initializers.he_normal())
+        return None if config.backbone else LayerInit(jax.nn.initializers.he_normal())
     return None if path == "help" else LayerInit(jax.nn.initializers.xavier_uniform())
 
 
@@ -63,14 +66,21 @@ def loss(
                 f"train.phases: help is the share of truthful pixels, so give 0 to 1, not {share:g}."
             )
         hint = noisy_help(batch["help"], share, context.keys).astype(context.dtype)
-    maps, state = _apply(config, params, state, batch["image"].astype(context.dtype), hint, context.training)
+    maps, state = _apply(
+        config,
+        params,
+        state,
+        batch["image"].astype(context.dtype),
+        hint,
+        context.key if context.training else None,
+    )
     supervised, terms = supervise_batch(config, len(state["classes"]), batch), {}
     for term, wanted in supervised.items():
         assign = config.assigns.by_term[term]
         unit = config.model.size_unit if assign.stamp == "boxes" else 1
         by_stride = {
             f"{term}/stride_{stride}": _masked_loss(
-                maps[assign.head][stride], assign.head in _REGRESSED, unit, *wanted[str(stride)]
+                assign, maps[assign.head][stride], unit, *wanted[str(stride)]
             )
             for stride in assign.strides
         }
@@ -92,7 +102,7 @@ def predict(config: WatershedConfig, params: Params, state: ModelState, batch: B
     `level` is the likeliest energy, and `energy` the expected one as a share of the top. `classes` are
     probabilities, the background's first. `sizes` are (height, width) in pixels.
     """
-    maps, _ = _apply(config, params, state, batch["image"].astype(jnp.float32), None, False)
+    maps, _ = _apply(config, params, state, batch["image"].astype(jnp.float32))
     assigns, top = config.assigns.by_term, config.levels - 1
     energy = maps[assigns["energy"].head][1]
     if assigns["energy"].head in _REGRESSED:
@@ -110,7 +120,7 @@ def predict(config: WatershedConfig, params: Params, state: ModelState, batch: B
 
 def predict_targets(config: WatershedConfig, params: Params, state: ModelState, image: Array) -> Maps:
     """Every head at every stride, in the form of its target."""
-    maps, _ = _apply(config, params, state, image.astype(jnp.float32), None, False)
+    maps, _ = _apply(config, params, state, image.astype(jnp.float32))
 
     def as_target(head: str, x: Array) -> Array:
         if head == "boxes":
@@ -132,21 +142,27 @@ def _apply(
     params: Params,
     state: ModelState,
     image: Array,
-    hint: Array | None,
-    training: bool,
+    hint: Array | None = None,
+    dropout_key: Array | None = None,  # With one, the network is in training.
 ) -> tuple[Maps, ModelState]:
-    variables = {"params": params, "batch_stats": state["batch_stats"]}
+    variables = {"params": params, "batch_stats": state.get("batch_stats", {})}
+    training, rngs = (False, {}) if dropout_key is None else (True, {"dropout": dropout_key})
     network = _network(config, len(state["classes"]))
-    maps, moved = network.apply(variables, image / 255, hint, training, mutable=["batch_stats"])
-    return maps, {**state, **moved}
+    maps, moved = network.apply(variables, image / 255, hint, training, rngs=rngs, mutable=["batch_stats"])
+    return maps, {name: moved.get(name, value) for name, value in state.items()}
 
 
 def _masked_loss(
-    output: Array, regressed: bool, unit: float, target: Array, weight: Array
+    assign: Assign, output: Array, unit: float, target: Array, weight: Array
 ) -> Float[Array, " b"]:
     """The weighted mean over each image's pixels, so that it does not shrink as pages grow."""
-    output = output.astype(jnp.float32)
-    if regressed:
+    output, regressed = output.astype(jnp.float32), assign.head in _REGRESSED
+    if assign.function:
+        wanted = (
+            target.reshape(output.shape) / unit if regressed else jax.nn.one_hot(target, output.shape[-1])
+        )
+        errors = user_loss(assign.function, output, wanted, 4, f"task.assigns.{assign.stamp}.function")
+    elif regressed:
         errors = ((output - target.reshape(output.shape) / unit) ** 2).mean(-1)
     else:
         # A CPU reduces over whole planes far faster than over a short last axis. A product with the one-hot

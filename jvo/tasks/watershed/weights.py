@@ -36,7 +36,7 @@ def _from_run(run: Path, take: str, params: Params, state: ModelState) -> tuple[
     sources = {name: source for name in params if (source := source_of(name))}
     stored = {name: earlier.get(source, {}) for name, source in sources.items()}
     stored["batch_stats"] = earlier_state.get("batch_stats", {})
-    wanted = {name: params[name] for name in sources} | {"batch_stats": state["batch_stats"]}
+    wanted = {name: params[name] for name in sources} | {"batch_stats": state.get("batch_stats", {})}
     taken = checkpoints.arrange_like(leaves_by_path(stored), wanted, run)
     statistics = taken.pop("batch_stats")
-    return params | taken, state | {"batch_stats": statistics}
+    return params | taken, state | ({"batch_stats": statistics} if statistics else {})

@@ -19,7 +19,12 @@ _HABITAT_NAMES = {"conv1": 0, "bn1": 1, "conv2": 3, "bn2": 4, "conv3": 6, "bn3":
 
 
 def import_weights(config: PairsConfig, tensors: Tensors) -> tuple[Params, ModelState]:
-    if config.model.warps or config.model.network == "cnn" or config.motion != "planar":
+    if (
+        config.model.warps
+        or config.model.backbone
+        or config.model.network == "cnn"
+        or config.motion != "planar"
+    ):
         raise UserError(
             "only the original's models can be imported. Give the config that it was trained with."
         )
