@@ -54,6 +54,7 @@ class _Tracks(NamedTuple):
         return self.directions @ R, (self.origins - position) @ R
 
 
+@np.errstate(divide="ignore", invalid="ignore")  # A point in a camera's plane has no pixel, and is dropped.
 def sparse_model(
     camera: Camera,
     T_world_camera: Float[np.ndarray, "views 4 4"],
@@ -97,7 +98,7 @@ def _inside(
     usable: Bool[np.ndarray, "height width"], pixels: Float[np.ndarray, "n 2"]
 ) -> Bool[np.ndarray, " n"]:
     """The rim of `usable` is False."""
-    x, y = np.rint(pixels).clip(0, np.subtract(usable.shape[::-1], 1)).astype(int).T
+    x, y = np.rint(np.nan_to_num(pixels)).clip(0, np.subtract(usable.shape[::-1], 1)).astype(int).T
     return usable[y, x]
 
 
