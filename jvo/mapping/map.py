@@ -25,11 +25,12 @@ class Keyframes(NamedTuple):
     visits: Int64[np.ndarray, " keyframes"]  # 0 for the run that began the map, 1 for the next, and so on.
     parts: Int64[np.ndarray, " keyframes"]  # The first keyframe of those that measurements join it to.
     S_map_keyframe: Float64[np.ndarray, "keyframes 4 4"]  # A similarity, whose scale is the keyframe's unit.
-    metric: Bool[np.ndarray, " keyframes"]  # Whether it measured depths, so that its unit is the metre.
+    metric: Bool[np.ndarray, " keyframes"]  # Whether depths or an IMU have made its unit the metre.
     typical_depths: Float64[np.ndarray, " keyframes"]  # Every threshold on a length is relative to this.
     intrinsics: Float64[np.ndarray, "keyframes 4"]
     sizes: Int64[np.ndarray, "keyframes 2"]  # Width and height.
     working_focals: Float64[np.ndarray, " keyframes"]  # Of the shrunk image that its descriptors are from.
+    downs: Float64[np.ndarray, "keyframes 3"]  # Gravity's direction in its own axes; zeros without an IMU.
 
 
 class Landmarks(NamedTuple):

@@ -6,6 +6,7 @@ from jvo.geometry.camera import Camera
 from jvo.geometry.similarity import Similarities
 from jvo.mapping import global_bundle, parts, pose_graph
 from jvo.mapping.config import MappingConfig
+from jvo.mapping.gravity import Gravity
 from jvo.mapping.loop_closure import SAME_PLACE, Link, LoopDetector, step_covariance
 from jvo.mapping.map import Growing, Kind, Landmarks, Map, Mask, Observations, empty_map, take
 from jvo.mapping.matching import View, view_of
@@ -92,7 +93,7 @@ class Mapper:
         self._detector.index.add(row, view.descriptors)
 
     def finish(self) -> Map:
-        """Ends the mapping, and gives the adjusted map. Without a loop, its path is the odometry's."""
+        """Ends the mapping, and gives the adjusted map. With no loop or IMU, its path is the odometry's."""
         if self.path.latest() is None:  # There was nothing to see, but the frames need a keyframe to hang on.
             self.add(_blank_keyframe())
         self._join_small_parts()
@@ -105,6 +106,8 @@ class Mapper:
             del self._observations, self._landmarks, self._landmark_of, self._detector  # To make room.
             map_ = global_bundle.adjust(map_, self._free(), self._config.iterations)
             parts.follow_guesses(map_.keyframes, map_.factors, self._fixed_keyframes())
+        elif map_.keyframes.downs.any():
+            self._optimise()
         factors = take(map_.factors, map_.factors.information.any((1, 2)))
         return map_._replace(factors=factors, frames=self.path.hung_on(map_.keyframes.S_map_keyframe))
 
@@ -119,7 +122,7 @@ class Mapper:
             intrinsics=camera.intrinsics,
             size=np.array([camera.width, camera.height]),
             working_focal=self._working_focal,
-            metric=self._metric,
+            metric=self._metric or keyframe.is_metric,
             typical_depth=1 / float(np.median(positive)) if len(positive) else 1.0,
             pixels=seen.pixels.T.astype(float),
             inverse_depths=inverse_depths,
@@ -137,7 +140,11 @@ class Mapper:
         row, seen = len(self._keyframes), keyframe.observations
         is_new = view.landmarks >= len(self._landmarks)
         camera = view.metric, view.typical_depth, view.intrinsics, view.size, view.working_focal
-        self._keyframes.append(keyframe.frame, self._visit, part, S_map_view, *camera)
+        down = (
+            np.zeros(3) if keyframe.gravity is None else keyframe.gravity / np.linalg.norm(keyframe.gravity)
+        )
+        down = down @ keyframe.T_world_camera[:3, :3]
+        self._keyframes.append(keyframe.frame, self._visit, part, S_map_view, *camera, down)
         self._mileages.append(*self._mileage)
         # The latest keyframe to see a landmark has the window's best estimate of it.
         estimates = Landmarks(
@@ -208,7 +215,11 @@ class Mapper:
     def _optimise(self) -> None:
         keyframes, factors = self._keyframes.table, self._factors.table
         keyframes.S_map_keyframe[:], rejected = pose_graph.optimise(
-            keyframes.S_map_keyframe, factors, self._free(), rigid=bool(keyframes.metric.all())
+            keyframes.S_map_keyframe,
+            factors,
+            self._free(),
+            rigid=bool(keyframes.metric.all()),
+            gravity=Gravity(keyframes, self._config.drift),
         )
         factors.information[rejected] = 0
         self._links = {pair: entry for pair, entry in self._links.items() if not rejected[entry[0]]}

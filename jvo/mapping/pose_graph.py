@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float
 
 from jvo.geometry import similarity
 from jvo.geometry.similarity import Similarities
+from jvo.mapping.gravity import Gravity
 from jvo.mapping.map import Factors, Kind, take
 from jvo.mapping.normal_equations import Terms, solve
 
@@ -21,7 +22,12 @@ _CONVERGED = 1e-3  # The last step's rotation or change of scale.
 
 
 def optimise(
-    S_map_keyframe: Similarities, factors: Factors, free: Bool[np.ndarray, " keyframes"], *, rigid: bool
+    S_map_keyframe: Similarities,
+    factors: Factors,
+    free: Bool[np.ndarray, " keyframes"],
+    *,
+    rigid: bool,
+    gravity: Gravity | None = None,
 ) -> tuple[Similarities, Bool[np.ndarray, " factors"]]:
     """The new poses, and which factors are loops that had to be given up."""
     is_loop, size, width = factors.kinds == Kind.LOOP, 6 if rigid else 7, np.inf
@@ -31,7 +37,8 @@ def optimise(
         misfits = is_loop * chi_squared(errors, factors.information)
         width = max(_WIDTH, min(width / _NARROWING, 2 * misfits.max(initial=0)))
         weighted = factors.information * (used / (1 + misfits / width) ** 2)[:, None, None]
-        steps = solve([linearise(S_map_keyframe, factors._replace(information=weighted), size)], free)
+        terms = [linearise(S_map_keyframe, factors._replace(information=weighted), size)]
+        steps = solve(terms, free) if gravity is None else gravity.solve(terms, free, S_map_keyframe)
         S_map_keyframe = moved(S_map_keyframe, steps)
         if width == _WIDTH and np.abs(steps[:, 3:]).max() < _CONVERGED:
             break

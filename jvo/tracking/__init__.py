@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from jvo.tracking.config import (
         FeatureConfig,
         HealthConfig,
+        ImuConfig,
         InitialisationConfig,
         KeyframeConfig,
         MatchingConfig,
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
     )
     from jvo.tracking.core import step
     from jvo.tracking.records import Cause, Estimate, Keyframe, Observations, Status
+    from jvo.tracking.runtime.imu.monitor import ImuFindings
     from jvo.tracking.runtime.inputs import make_rig
     from jvo.tracking.runtime.many import track_many
     from jvo.tracking.runtime.tracker import Tracker
+    from jvo.tracking.sensors.imu import Samples
     from jvo.tracking.sensors.rig import Input
     from jvo.tracking.state import init
 
@@ -31,6 +34,8 @@ __all__ = [
     "Estimate",
     "FeatureConfig",
     "HealthConfig",
+    "ImuConfig",
+    "ImuFindings",
     "InitialisationConfig",
     "Input",
     "Keyframe",
@@ -38,6 +43,7 @@ __all__ = [
     "MatchingConfig",
     "Observations",
     "PoseConfig",
+    "Samples",
     "SegmentationConfig",
     "SensorConfig",
     "Status",
@@ -58,9 +64,11 @@ __getattr__ = lazy_exports(
         "config": [name for name in __all__ if name.endswith("Config")],
         "core": ["step"],
         "records": ["Cause", "Estimate", "Keyframe", "Observations", "Status"],
+        "runtime.imu.monitor": ["ImuFindings"],
         "runtime.inputs": ["make_rig"],
         "runtime.many": ["track_many"],
         "runtime.tracker": ["Tracker"],
+        "sensors.imu": ["Samples"],
         "sensors.rig": ["Input"],
         "state": ["init"],
     },

@@ -107,6 +107,23 @@ class WindowConfig:
 
 
 @_section
+class ImuConfig:
+    # Times the stated noise, which is measured at rest. Vibration and errors of gain add to it in motion.
+    noise_factor: Positive = 6.0
+    weight: Positive = 2.0  # Against the matches, which share their errors and so claim too much.
+    # What two keyframes' poses get wrong for all matches alike, as a multiple of the fit's noise.
+    visual_error: NonNegative = 1.0
+    tilt_drift: Positive = 1.0  # From one keyframe to the next, in those errors.
+    scale_drift: NonNegative = 2.0  # The same for a single camera's unit.
+    max_sigmas: Positive = 4.0  # The RMS misfit beyond which the IMU disagrees with the images.
+    max_scale_deviation: Share = 0.1  # With less, a single camera's scale counts as observed.
+    max_position_deviation: NonNegative = (
+        0.15  # In metres. With less, the IMU alone keeps a frame `tracking`.
+    )
+    keyframe_interval: Positive = 0.5  # The most seconds between the keyframes of a camera that moves.
+
+
+@_section
 class TrackerConfig:
     sensors: SensorConfig = SensorConfig()
     features: FeatureConfig = FeatureConfig()
@@ -117,6 +134,7 @@ class TrackerConfig:
     health: HealthConfig = HealthConfig()
     keyframes: KeyframeConfig = KeyframeConfig()
     window: WindowConfig = WindowConfig()
+    imu: ImuConfig = ImuConfig()
 
 
 DEFAULTS = TrackerConfig()

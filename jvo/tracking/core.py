@@ -15,6 +15,7 @@ from jvo.geometry.rigid import (
     invert,
     orthonormalise,
 )
+from jvo.tracking import aiding
 from jvo.tracking.arrays import Flag, Index, branch, choose
 from jvo.tracking.backend import covariance, keyframes
 from jvo.tracking.backend.covariance import Covariance
@@ -40,36 +41,56 @@ _FEWEST_KNOWN, _PRIOR, _PRECISE = 5, 2.0, 16.0
 def step(state: State, frame: Input, *, reweigh: Reweigh | None = None) -> tuple[State, Output]:
     """Tracks one frame. `reweigh` may correct the matches and their covariances before they are used."""
     state, rig = _observe(state, frame)
+    state, prediction, aid = aiding.predict(state, frame, _predict(state, frame))
     config, window, slot = state.config, state.window, state.window.spare
-    pyramid, prediction = state.images.pyramid(slot, rig.size), _predict(state, frame)
+    pyramid = state.images.pyramid(slot, rig.size)
     blank, empty = is_blank(pyramid), (window.frames < 0).all()
     located = locate(config, rig, window, state.images, prediction, state.has_depths, reweigh)
     located = _accept(located, located.found & (~blank | (rig.mode == "rgbd")) & ~empty, blank)
     faded = keyframes.is_faded(config.keyframes, window, located, blank)
-    located, T_reference_camera, has_initialised, unscaled = _without_depths(state, located, faded)
-    onward = _advance(state, located, T_reference_camera, prediction.T_window_guesses[0], has_initialised)
+    located, T_reference_camera, has_initialised, unscaled = _without_depths(
+        state, located, faded, aid.carries
+    )
+    is_measured = located.found & (located.is_sound | ~aid.carries)
+    onward = _advance(
+        state, located, is_measured, T_reference_camera, prediction.T_window_guesses[0], has_initialised
+    )
+    state = aiding.update(state, located, onward.T_window_camera, aid)
 
-    # Only a sound frame may join the map. If none comes before the keyframe fades, a new map starts.
+    # Only a sound frame may join the map. If none comes before the keyframe fades, a new map starts, unless
+    # an IMU still knows where the camera is.
     stranded = ~located.found | (faded & ~located.is_sound)
     failures = stranded * (state.failures + ~blank)
     given_up = jnp.where(empty, ~blank | state.images.has_depth(slot), failures >= config.health.patience)
-    restart = given_up | unscaled
+    restart = (given_up & ~aid.carries) | unscaled
     since_keyframe = state.since_keyframe + state.clock.elapsed
     outdated = keyframes.is_outdated(
         config.keyframes, window, located, since_keyframe=since_keyframe, since_frame=state.clock.elapsed
     )
-    is_keyframe = restart | has_initialised | (located.is_sound & state.has_depths & (faded | outdated))
+    is_due = faded | outdated | aiding.wants_keyframe(state, located)
+    is_keyframe = restart | given_up | has_initialised | (located.is_sound & state.has_depths & is_due)
     updated = _learn_delays(config, window, located)._replace(motion=located.motion)
     new_window, T_before_window, swapped = branch(
         is_keyframe,
         lambda: keyframes.insert(
-            config, rig, updated, state.frames, frame, pyramid, located, onward.T_window_camera, restart
+            config,
+            rig,
+            updated,
+            state.frames,
+            frame,
+            pyramid,
+            located,
+            onward.T_window_camera,
+            restart,
+            aiding.factor(state, located),
         ),
         lambda: (updated, jnp.eye(4), jnp.array(False)),
     )
 
     has_depths = (rig.mode != "mono") | ((state.has_depths | has_initialised) & ~restart)
-    lost = ~located.is_sound & ~(empty & restart)
+    unsound = ~located.is_sound & ~(empty & restart)
+    lost = unsound & ~aid.carries
+    imu, imu_output = aiding.finish(state, located, new_window, is_keyframe, aid)
     T_before_camera = jnp.where(is_keyframe, T_before_window, onward.T_window_camera)
     T_previous_camera = invert(state.previous.T_window_camera) @ T_before_camera
     previous = choose(is_keyframe, onward.at_keyframe(slot), onward)
@@ -77,9 +98,9 @@ def step(state: State, frame: Input, *, reweigh: Reweigh | None = None) -> tuple
         status=jnp.where(lost, Status.LOST, jnp.where(has_depths, Status.TRACKING, Status.STARTING)).astype(
             int
         ),
-        cause=lost * located.cause,
+        cause=unsound * located.cause,
         T_previous_camera=T_previous_camera,
-        covariance=_covariance(state, located, T_previous_camera),
+        covariance=_covariance(state, located, T_previous_camera, aid),
         T_window_camera=previous.T_window_camera,
         T_before_window=T_before_window,
         reference=window.frames[located.slot],
@@ -96,6 +117,7 @@ def step(state: State, frame: Input, *, reweigh: Reweigh | None = None) -> tuple
         has_restarted=restart & (state.has_depths | lost) & ~empty,
         swapped=swapped,
         fixed=state.fixed.blocks,
+        imu=imu_output,
     )
     after = state._replace(
         window=new_window,
@@ -103,9 +125,10 @@ def step(state: State, frame: Input, *, reweigh: Reweigh | None = None) -> tuple
         frames=state.frames + 1,
         has_depths=has_depths,
         since_keyframe=jnp.where(is_keyframe, 0, since_keyframe),
-        since_found=(~located.found & ~restart) * (state.since_found + state.clock.elapsed),
-        failures=~restart * failures,
-        was_sound=~lost,
+        since_found=(~located.found & ~is_keyframe) * (state.since_found + state.clock.elapsed),
+        failures=~is_keyframe * failures,
+        was_sound=~unsound,
+        imu=imu,
     )
     return after, output
 
@@ -197,7 +220,9 @@ def _accept(located: Located, found: Flag, blank: Flag) -> Located:
     )
 
 
-def _without_depths(state: State, located: Located, faded: Flag) -> tuple[Located, Pose, Flag, Flag]:
+def _without_depths(
+    state: State, located: Located, faded: Flag, has_imu: Flag
+) -> tuple[Located, Pose, Flag, Flag]:
     """What a single camera does while it knows no depth in view: at first, or once it has turned away.
 
     A turn on the spot needs none, and loses no scale if the camera turns back before it moves on. Also
@@ -235,14 +260,20 @@ def _without_depths(state: State, located: Located, faded: Flag) -> tuple[Locate
 
     precision = state.window.typical_inverse_depth**2 / landmarks.variance
     known = (located.fit.inliers * (precision > _PRIOR) * jnp.minimum(precision / _PRECISE, 1)).sum()
-    return branch(located.found & (~state.has_depths | (known < _FEWEST_KNOWN)), attempt, lambda: unchanged)
+    is_needed = located.found & (~state.has_depths | ((known < _FEWEST_KNOWN) & ~has_imu))
+    return branch(is_needed, attempt, lambda: unchanged)
 
 
 def _advance(
-    state: State, located: Located, T_reference_camera: Pose, T_window_guess: Pose, has_initialised: Flag
+    state: State,
+    located: Located,
+    found: Flag,
+    T_reference_camera: Pose,
+    T_window_guess: Pose,
+    has_initialised: Flag,
 ) -> Previous:
     """The camera's new pose and velocity: as measured or, while lost, as guessed."""
-    previous, fit, found = state.previous, located.fit, located.found
+    previous, fit = state.previous, located.fit
     T_window_reference = state.window.T_window_keyframe[located.slot]
     turned = T_window_guess.at[:3, 3].set(previous.T_window_camera[:3, 3])
     coasted = jnp.where(state.has_depths, T_window_guess, turned)
@@ -279,12 +310,10 @@ def _learn_delays(config: TrackerConfig, window: Window, located: Located) -> Wi
     )
     # Reversed delays fit the same images if the angular velocities' differences are reversed too.
     mirrored = 2 * angular_velocities[located.slot] - angular_velocities
-    angular_velocities = jnp.where(located.found & located.delays_reversed, mirrored, angular_velocities)
+    learns = located.is_sound & config.sensors.learn_delays
     return window._replace(
-        time_calibration=choose(
-            located.is_sound & config.sensors.learn_delays, located.time_calibration, window.time_calibration
-        ),
-        angular_velocities=angular_velocities,
+        time_calibration=choose(learns, located.time_calibration, window.time_calibration),
+        angular_velocities=jnp.where(learns & located.delays_reversed, mirrored, angular_velocities),
     )
 
 
@@ -294,7 +323,7 @@ def _map_error(window: Window, T_previous_camera: Pose) -> Covariance:
     return covariance.monocular_error(T_previous_camera, window.typical_inverse_depth, window.distortion)
 
 
-def _covariance(state: State, located: Located, T_previous_camera: Pose) -> Covariance:
+def _covariance(state: State, located: Located, T_previous_camera: Pose, aid: aiding.Aid) -> Covariance:
     same_keyframe = located.slot == state.previous.slot
     measured = covariance.motion_covariance(
         state.previous.influences, located.sensitivity, T_previous_camera, same_keyframe
@@ -309,4 +338,4 @@ def _covariance(state: State, located: Located, T_previous_camera: Pose) -> Cova
         state.rig, T_previous_camera, window.typical_inverse_depth, located.fit.noise, correction
     )
     measured += _map_error(window, T_previous_camera)
-    return jnp.where(sound, measured, unknown * (state.frames > 0))
+    return jnp.where(sound, measured, jnp.where(aid.carries, aid.covariance, unknown * (state.frames > 0)))

@@ -14,7 +14,7 @@ class Status(enum.IntEnum):
 
 
 class Cause(enum.IntEnum):
-    """Why a frame is lost."""
+    """Why the images did not measure a frame's pose. It is then lost, unless an IMU carries it."""
 
     NONE = 0
     BLANK = 1  # The image shows nothing.
@@ -36,6 +36,10 @@ class Estimate(NamedTuple):
     stamp: float | None = None  # As it was given.
     reference: int = -1  # The frame of the keyframe that this pose moves with; -1 before the first.
     cause: Cause = Cause.NONE
+    is_metric: bool = False  # Whether a sensor has made its unit the metre.
+    # Once an IMU is fused: the camera's velocity in m/s and gravity in m/s², along the world's axes.
+    velocity: Float[np.ndarray, "3"] | None = None
+    gravity: Float[np.ndarray, "3"] | None = None
 
 
 class Observations(NamedTuple):
@@ -72,3 +76,5 @@ class Keyframe(NamedTuple):
     observations: Observations
     dense_factor: DenseFactor | None
     image: UInt8[np.ndarray, "height width *channels"]  # As it was given.
+    is_metric: bool = False  # These two are as an `Estimate`'s.
+    gravity: Float[np.ndarray, "3"] | None = None

@@ -1,5 +1,6 @@
 """What the pure core carries from frame to frame, and what it gives out."""
 
+import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,8 @@ from jvo.geometry.projection import Pixels
 from jvo.geometry.rigid import Pose
 from jvo.tracking.arrays import Flag, Index
 from jvo.tracking.backend.covariance import Covariance, groups
+from jvo.tracking.backend.imu_filter import Filter
+from jvo.tracking.backend.inertial import Quality, Shared
 from jvo.tracking.backend.window import Slots, Window
 from jvo.tracking.config import DEFAULTS, TrackerConfig
 from jvo.tracking.frontend.fixed_pixels import FixedPixels
@@ -58,7 +61,8 @@ class State(NamedTuple):
     since_keyframe: Scalar  # In frame periods.
     since_found: Scalar  # The same. It is 0 unless the camera is lost.
     failures: Index  # The frames in a row that could not renew the map, blank ones apart.
-    was_sound: Flag  # Whether the last frame was anything but lost.
+    was_sound: Flag  # Whether the images measured the last frame's pose.
+    imu: Filter | None = None
 
 
 class Tracks(NamedTuple):
@@ -69,6 +73,17 @@ class Tracks(NamedTuple):
     pixels: Pixels  # As the image shows them.
     matches: Matches  # As an ideal camera would have shown them.
     inliers: Bool[Array, " n"]
+
+
+class ImuOutput(NamedTuple):
+    """Vectors are along the window's axes. They mean nothing unless the IMU `is_fused`."""
+
+    agrees: Flag  # With the images.
+    is_fused: Flag
+    velocity: Float[Array, "3"]  # The camera's, in m/s.
+    shared: Shared
+    quality: Quality
+    T_previous_predicted: Pose  # The motion by the IMU alone. All zeros where that is not to be believed.
 
 
 class Output(NamedTuple):
@@ -82,17 +97,19 @@ class Output(NamedTuple):
     T_reference_camera: Pose  # Before any bundle adjustment.
     tracks: Tracks
     is_keyframe: Flag
-    has_initialised: (
-        Flag  # Whether a monocular map began here, so that `revisit` can place the frames before.
-    )
+    has_initialised: Flag  # Whether a monocular map began here, so that `revisit` can place earlier frames.
     has_restarted: Flag  # Whether a map was given up here, for a new one.
     fixed: Bool[Array, "rows columns"]  # The blocks of the image that are taken to be fixed to the camera.
     swapped: Flag  # Whether the stereo images seem to be the wrong way round.
+    imu: ImuOutput | None = None
 
 
 def init(rig: Rig, config: TrackerConfig = DEFAULTS) -> State:
     """The state before the first frame."""
     config, rig = jax.tree.map(_in_working_precision, (config, rig))
+    if rig.imu is not None:
+        noisier = rig.imu._replace(densities=config.imu.noise_factor * rig.imu.densities)
+        rig = dataclasses.replace(rig, imu=noisier)
     tracks, keyframes, is_mono = config.features.tracks, config.window.keyframes, rig.mode == "mono"
     previous = Previous(
         T_window_camera=jnp.eye(4),
@@ -118,6 +135,7 @@ def init(rig: Rig, config: TrackerConfig = DEFAULTS) -> State:
         since_found=jnp.zeros(()),
         failures=jnp.zeros((), int),
         was_sound=jnp.array(True),
+        imu=rig.imu and Filter.unknown(),
     )
 
 

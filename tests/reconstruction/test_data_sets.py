@@ -136,6 +136,7 @@ def test_only_the_largest_part_of_a_map_is_taken(jvo, walk, result, has_map, fra
         np.ones((2, 4)),
         np.ones((2, 2), int),
         ones,
+        np.zeros((2, 3)),
     )
     hung = Frames(np.arange(12) / 10, np.repeat([0, 1, 0], [3, 5, 4]), walk.poses)
     save_map(folder / "map.npz", empty_map()._replace(keyframes=keyframes, frames=hung))

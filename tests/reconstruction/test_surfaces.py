@@ -61,7 +61,9 @@ def test_depth_takes_the_unit_of_a_monocular_map(jvo, walk, result):
     doubled[:, :3, 3] *= 2
     folder = result("rgbd", poses=doubled, metric_scale=False, map_keyframes=1)
     S = np.diag([2.0, 2, 2, 1])[None]
-    keyframes = Keyframes(zero, zero, zero, S, one > 0, one, np.ones((1, 4)), np.ones((1, 2), int), one)
+    keyframes = Keyframes(
+        zero, zero, zero, S, one > 0, one, np.ones((1, 4)), np.ones((1, 2), int), one, np.zeros((1, 3))
+    )
     frames = Frames(np.arange(12) / 10, np.zeros(12, int), walk.poses)
     save_map(folder / "map.npz", empty_map()._replace(keyframes=keyframes, frames=frames))
     points, *_ = exported(jvo, folder, "cloud", "--voxel", 0.1, "--spacing", 4)

@@ -62,7 +62,9 @@ def configured(values):
 
 
 def test_these_tables_have_every_key():
-    assert set(flatten(to_plain(TrackerConfig()))) == {*THRESHOLDS, *SIZES}
+    """Those of the IMU are tried in test_inertial.py."""
+    keys = {key for key in flatten(to_plain(TrackerConfig())) if not key.startswith("imu.")}
+    assert keys == {*THRESHOLDS, *SIZES}
 
 
 @pytest.fixture(scope="module")

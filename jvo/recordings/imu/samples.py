@@ -18,14 +18,21 @@ class ImuNoise(NamedTuple):
     accelerometer_walk: float  # m/s³/√Hz
 
 
+def _no_vectors() -> Float[np.ndarray, "0 3"]:
+    return np.zeros((0, 3))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Imu:
     """A gyroscope's and an accelerometer's samples, at the same times and in the same axes."""
 
-    origin: str  # What a message to the user calls it.
-    stamps: Float[np.ndarray, " samples"]  # Rising seconds, counted as the frames' are, with no offset added.
-    angular_velocities: Float[np.ndarray, "samples 3"]  # rad/s.
-    accelerations: Float[np.ndarray, "samples 3"]  # Specific force in m/s²: at rest it points up.
+    origin: str = "the IMU"  # What a message to the user calls it.
+    # Rising seconds, counted as the frames' are, with no offset added. A live IMU starts with no samples.
+    stamps: Float[np.ndarray, " samples"] = dataclasses.field(default_factory=lambda: np.zeros(0))
+    # In rad/s.
+    angular_velocities: Float[np.ndarray, "samples 3"] = dataclasses.field(default_factory=_no_vectors)
+    # Specific force in m/s²: at rest it points up.
+    accelerations: Float[np.ndarray, "samples 3"] = dataclasses.field(default_factory=_no_vectors)
     T_camera_imu: Float[np.ndarray, "4 4"] | None = None  # In a `Recording`, of the delivered left camera.
     noise: ImuNoise | None = None
     time_offset: float = 0.0  # Seconds, as a calibration states it: the IMU's clock less the camera's.

@@ -21,8 +21,8 @@ from jvo.geometry.linalg import Scalar, apply, gram, multiply, solve_positive
 from jvo.geometry.projection import Intrinsics, in_front, point_jacobian, pose_jacobian, project
 from jvo.geometry.rigid import adjoint, full_precision, invert, local_coordinates, retract
 from jvo.tracking.arrays import cauchy_weight, choose, pick
-
-Poses = Float[Array, "keyframes 4 4"]
+from jvo.tracking.backend import inertial
+from jvo.tracking.backend.inertial import Inertial, Poses
 
 
 class RelativePoseFactors(NamedTuple):
@@ -49,6 +49,13 @@ class CalibrationParameter(NamedTuple):
     )
 
 
+class ImuFactors(NamedTuple):
+    """What it takes to add those of `Solution.inertial`."""
+
+    setting: inertial.Setting
+    slots: Int[Array, " keyframes"]  # In the order of time.
+
+
 class Problem(NamedTuple):
     intrinsics: Intrinsics
     observations: Float[Array, "3 keyframes landmarks"]
@@ -58,12 +65,14 @@ class Problem(NamedTuple):
     free: Bool[Array, " keyframes"]  # The others fix the frame, and the monocular scale.
     typical_inverse_depth: Scalar  # Sets the damping of depths that nothing measures.
     calibration: CalibrationParameter | None = None
+    imu: ImuFactors | None = None
 
 
 class Solution(NamedTuple):
     T_window_keyframe: Poses
     landmarks: Float[Array, "3 landmarks"]
     calibration: Scalar | None = None  # The value that is applied.
+    inertial: Inertial | None = None
 
 
 class Equations(NamedTuple):
@@ -91,16 +100,22 @@ def adjust(problem: Problem, start: Solution, *, iterations: int) -> Adjusted:
     """Minimises the observations' Cauchy loss by damped Gauss-Newton. It is differentiable throughout."""
 
     def iterate(now: Solution, _: None) -> tuple[Solution, tuple[Array, Belief | None]]:
-        steps, landmark_steps, variance, belief = schur_step(
-            linearise(problem, now), problem.calibration, now.calibration
-        )
+        equations, imu = linearise(problem, now), problem.imu
+        if imu is not None and now.inertial is not None:
+            eliminated = inertial.eliminate(imu.setting, now.inertial, now.T_window_keyframe[imu.slots])
+            equations = _with_imu(equations, imu, eliminated, problem.free)
+        steps, landmark_steps, variance, belief = schur_step(equations, problem.calibration, now.calibration)
         sound = jnp.isfinite(steps).all() & jnp.isfinite(landmark_steps).all()
         steps, landmarks = jnp.where(sound, steps, 0), now.landmarks + jnp.where(sound, landmark_steps, 0)
-        return Solution(
-            now.T_window_keyframe @ retract(steps[: 6 * len(problem.free)].reshape(-1, 6)),
+        pose_steps = steps[: 6 * len(problem.free)].reshape(-1, 6)
+        after = Solution(
+            now.T_window_keyframe @ retract(pose_steps),
             landmarks.at[2].max(0),  # Nothing lies beyond infinity.
             None if now.calibration is None else now.calibration + steps[-1],
-        ), (variance, belief)
+        )
+        if imu is not None and now.inertial is not None:
+            after = after._replace(inertial=inertial.follow(now.inertial, eliminated, pose_steps[imu.slots]))
+        return after, (variance, belief)
 
     solution, each = jax.lax.scan(iterate, start, length=iterations)
     variance, belief = pick(each, -1)
@@ -218,6 +233,18 @@ def _factor_equations(problem: Problem, T_window_keyframe: Poses) -> tuple[Array
     jacobian = jacobian.reshape(count, 6, 6 * count)
     weighted = (factors.information @ jacobian).reshape(6 * count, -1)
     return jacobian.reshape(6 * count, -1).T @ weighted, errors.ravel() @ weighted
+
+
+def _with_imu(
+    equations: Equations, imu: ImuFactors, eliminated: inertial.Eliminated, free: Bool[Array, " keyframes"]
+) -> Equations:
+    """An IMU that is noisier than it was said to be gets that much less weight."""
+    config, quality = imu.setting.config, eliminated.quality
+    weight = free.repeat(6) * jnp.sqrt(config.weight / jnp.maximum(quality.misfit, 1))
+    rows = (6 * jnp.argsort(imu.slots)[:, None] + jnp.arange(6)).ravel()
+    added = jnp.outer(weight, weight) * eliminated.A[rows][:, rows], weight**2 * eliminated.a[rows]
+    A, a = (jnp.where(quality.is_fused(config), terms, 0) for terms in added)
+    return equations._replace(A=equations.A.at[: len(a), : len(a)].add(A), a=equations.a.at[: len(a)].add(a))
 
 
 def _inverse_cholesky3(C: Float[Array, "3 3 n"]) -> Float[Array, "3 3 n"]:

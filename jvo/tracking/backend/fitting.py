@@ -8,8 +8,8 @@ from jaxtyping import Array, Float
 
 from jvo.geometry.linalg import Scalar, safe_step, transform
 from jvo.geometry.projection import Points
-from jvo.geometry.rigid import invert, retract
-from jvo.tracking.arrays import FAR_OUT, Flag
+from jvo.geometry.rigid import Pose, invert, local_coordinates, retract
+from jvo.tracking.arrays import FAR_OUT, Flag, cauchy_weight
 from jvo.tracking.backend import covariance, pose
 from jvo.tracking.backend.health import CrossValidation, cross_validate
 from jvo.tracking.backend.pose import Fit
@@ -28,6 +28,17 @@ _BLURS = (1, 1, 0, 0, 0)  # Of the dense term's brightness, in each iteration.
 # it. It really strays a few times further, but is held closer because the measurements that it is weighed
 # against share their errors.
 _ANGULAR_VELOCITY_DEVIATION = 0.03
+
+
+class PosePrior(NamedTuple):
+    T_reference_camera: Pose
+    information: Float[Array, "6 6"]
+
+    def equations(self, T_reference_camera: Pose) -> Float[Array, "7 7"]:
+        """With a robust weight, since an IMU can miss a knock."""
+        error = local_coordinates(invert(T_reference_camera) @ self.T_reference_camera)
+        rows = jnp.column_stack([jnp.eye(6), error])
+        return cauchy_weight(error @ self.information @ error / 6) * rows.T @ self.information @ rows
 
 
 class Fitted(NamedTuple):
@@ -61,6 +72,7 @@ def fit_frame(
     matches: Matches,
     rough: Candidate,
     noise: Scalar,
+    pose_prior: PosePrior | None,
 ) -> Fitted:
     """Gauss-Newton from the `rough` pose. `matches` are as the image shows them."""
     intrinsics, time_calibration = rig.intrinsics, window.time_calibration
@@ -110,6 +122,8 @@ def fit_frame(
 
         prior = jnp.zeros((3, 12)).at[:, 7:10].set(jnp.eye(3)).at[:, 6:7].set(rough.angular_velocity - omega)
         equations += dense_equations + damping + omega_information * prior.T @ prior
+        if pose_prior is not None:
+            equations += jnp.pad(pose_prior.equations(T), (0, 5))
         step = safe_step(equations[shutter.OWN][:, shutter.OWN], equations[shutter.OWN, 6])
         fit, omega = residuals.fit(transform(T, retract(step[:6])), noise), omega + step[6:, None]
         return _Iterate(

@@ -6,7 +6,8 @@ from jaxtyping import Array, Bool, Float
 from jvo.geometry.linalg import Scalar, isotropic, whitening2
 from jvo.geometry.projection import Pixels, unproject
 from jvo.geometry.rigid import Pose, orthonormalise
-from jvo.tracking.arrays import Flag, Index, masked_median
+from jvo.tracking.arrays import Flag, Index, choose, masked_median
+from jvo.tracking.backend import inertial
 from jvo.tracking.backend.bundle import RelativePoseFactors
 from jvo.tracking.backend.locate import Located
 from jvo.tracking.backend.window import (
@@ -61,6 +62,7 @@ def insert(
     located: Located,
     T_window_camera: Pose,
     restart: Flag,
+    imu_factor: inertial.Factor | None,
 ) -> tuple[Window, Pose, Flag]:
     """Makes the frame in the spare slot a keyframe, the only one if `restart`, and adjusts the window.
 
@@ -69,11 +71,17 @@ def insert(
     """
     slot, window = window.spare, remove_keyframes(window, jnp.full(len(window.frames), restart))
     fit = located.fit._replace(inliers=located.fit.inliers & ~restart)
-    located = located._replace(fit=fit, dense_information=jnp.where(restart, 0, located.dense_information))
+    dense_information = jnp.where(located.found & ~restart, located.dense_information, 0)
+    located = located._replace(fit=fit, dense_information=dense_information)
+    if rig.imu is not None and window.inertial is not None and imu_factor is not None:
+        T_window_newest = window.T_window_keyframe[window.newest]
+        longer = inertial.append(window.inertial, window.keyframe_count, imu_factor, T_window_newest)
+        anew = inertial.Inertial.unknown(rig.imu, len(window.frames), has_scale=rig.mode != "mono")
+        window = window._replace(inertial=choose(restart, anew, longer))
     window, swapped = _add(config, rig, window, slot, number, frame, pyramid, located, T_window_camera)
     window = adjust_window(config, rig, window)
     T_before_window = orthonormalise(window.T_window_keyframe[slot])
-    return make_room(recentre(window, T_before_window)), T_before_window, swapped
+    return make_room(config, rig, recentre(window, T_before_window)), T_before_window, swapped
 
 
 def _add(
@@ -128,7 +136,10 @@ def _add(
     observations = jnp.concatenate([pixels, depths.inverse[None]])
     factor = located.slot, fit.T_reference_camera, located.dense_information
     if rig.mode == "mono":
-        factor = located.slot, *_held_on_the_spot(window, fit.T_reference_camera, kept.any())
+        is_linked = kept.any()
+        if window.inertial is not None:  # The IMU measures a small translation as well as a large one.
+            is_linked &= ~window.inertial.quality.is_fused(config.imu)
+        factor = located.slot, *_held_on_the_spot(window, fit.T_reference_camera, is_linked)
     window = window._replace(
         angular_velocities=window.angular_velocities.at[slot].set(located.angular_velocity[:, 0]),
         frames=window.frames.at[slot].set(number),

@@ -12,7 +12,7 @@ from jvo.geometry.projection import Pixels
 from jvo.geometry.rigid import Pose, invert
 from jvo.tracking.arrays import Flag, Index, branch, choose
 from jvo.tracking.backend import covariance, health, pose
-from jvo.tracking.backend.fitting import fit_frame
+from jvo.tracking.backend.fitting import PosePrior, fit_frame
 from jvo.tracking.backend.pose import Fit
 from jvo.tracking.backend.screening import screen
 from jvo.tracking.backend.search import (
@@ -40,6 +40,7 @@ _CLEARLY = 0.9  # An unconvincing search must bring the dense misfit below this 
 # to keyframe. This share of an angular velocity is taken from the camera's turning instead, which lets such
 # errors fade.
 _ANCHOR = 0.4
+_OPEN = 100.0  # Widens the variance of guessed depths, so that together they do not outvote an IMU.
 
 # (reference, its pixels, image, guesses, matches) -> matches
 Reweigh = Callable[[Pyramid, Pixels, Pyramid, Guesses, Matches], Matches]
@@ -118,6 +119,13 @@ def locate(
     window, matches = window._replace(motion=motion), matches._replace(valid=matches.valid & ~excluded)
     if rig.mode == "rgbd":
         rough = _reconsider(config, rig, window, images, prediction, rough)
+    pose_prior = None
+    if prediction.information is not None:
+        T_reference_guess = invert(window.T_window_keyframe[rough.slot]) @ prediction.T_window_guesses[0]
+        pose_prior = PosePrior(T_reference_guess, prediction.information)
+        is_open = prediction.information.any() & ~window.sees_depths(reference)
+        variance = jnp.where(is_open, _OPEN, 1) * reference.landmarks.variance
+        reference = reference._replace(landmarks=reference.landmarks._replace(variance=variance))
     solution = fit_frame(
         config.pose,
         rig,
@@ -127,6 +135,7 @@ def locate(
         matches,
         rough,
         2 * prediction.noise,
+        pose_prior,
     )
     visible = (guesses.visible & ~excluded).sum()
     needed = jnp.maximum(config.health.min_inliers, config.health.min_inlier_share * visible)

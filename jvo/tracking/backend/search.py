@@ -35,6 +35,7 @@ class MotionPrediction(NamedTuple):
     noise: Scalar
     elapsed: Scalar  # Frame periods since the frame before.
     lost: Flag
+    information: Float[Array, "6 6"] | None = None  # Of the first guess, where an IMU has made it.
 
 
 class Candidate(NamedTuple):

@@ -8,9 +8,10 @@ from jaxtyping import Array, Bool, Float, Int
 from jvo.geometry.linalg import Scalar, apply, keep
 from jvo.geometry.projection import Intrinsics, Pixels, in_front, project, unproject
 from jvo.geometry.rigid import Pose, invert, local_coordinates, orthonormalise
-from jvo.tracking.arrays import Index, masked_median
-from jvo.tracking.backend import bundle, calibration
-from jvo.tracking.backend.bundle import Poses, RelativePoseFactors
+from jvo.tracking.arrays import Flag, Index, choose, masked_median
+from jvo.tracking.backend import bundle, calibration, inertial
+from jvo.tracking.backend.bundle import RelativePoseFactors
+from jvo.tracking.backend.inertial import Inertial, Poses
 from jvo.tracking.backend.pose import Landmarks
 from jvo.tracking.config import TrackerConfig
 from jvo.tracking.frontend.segmentation import MotionMap, no_motion
@@ -45,6 +46,7 @@ class Window(NamedTuple):
     variance: Float[Array, " landmarks"]  # Of the inverse depth there.
     motion: MotionMap  # In the latest frame.
     typical_inverse_depth: Scalar  # The scene's scale, which every threshold on a length is relative to.
+    inertial: Inertial | None = None
 
     @classmethod
     def empty(cls, rig: Rig, keyframes: int, landmarks: int) -> Self:
@@ -67,6 +69,7 @@ class Window(NamedTuple):
             variance=jnp.ones(landmarks),
             motion=no_motion(rig.size),
             typical_inverse_depth=jnp.ones(()),
+            inertial=rig.imu and Inertial.unknown(rig.imu, keyframes, has_scale=rig.mode != "mono"),
         )
 
     @property
@@ -77,6 +80,10 @@ class Window(NamedTuple):
     @property
     def newest(self) -> Index:
         return jnp.argmax(self.frames)
+
+    @property
+    def keyframe_count(self) -> Index:
+        return (self.frames >= 0).sum()
 
     @property
     def no_landmark(self) -> int:
@@ -96,6 +103,10 @@ class Window(NamedTuple):
 
     def is_known(self, variance: Float[Array, " n"]) -> Bool[Array, " n"]:
         return variance < (_KNOWN * self.typical_inverse_depth) ** 2
+
+    def sees_depths(self, reference: "Reference") -> Flag:
+        """Whether a keyframe's tracks can measure the length of a translation."""
+        return (reference.valid & self.is_known(reference.landmarks.variance)).sum() >= _FEW_DEPTHS
 
     def distance(self, T_a_b: Pose) -> Float[Array, "*batch"]:
         """How much the view changes between two poses, in radians."""
@@ -141,7 +152,7 @@ def remove_keyframes(window: Window, removed: Bool[Array, " keyframes"]) -> Wind
     )
 
 
-def make_room(window: Window) -> Window:
+def make_room(config: TrackerConfig, rig: Rig, window: Window) -> Window:
     """Removes a keyframe from a full window: the oldest or, before that, one that knows next to no depth.
 
     So a single camera that turns on the spot keeps the keyframes that hold its scale, for when it turns back.
@@ -149,7 +160,13 @@ def make_room(window: Window) -> Window:
     known = (window.seen & window.is_known(window.variance)).sum(1)
     depthless = (known < _FEW_DEPTHS) & (_ranks(window) < len(window.frames) - _RECENT)
     leaving = jnp.argmin(_ranks(window) - len(window.frames) * depthless)
-    return remove_keyframes(window, (window.frames >= 0).all() & (jnp.arange(len(known)) == leaving))
+    is_full = (window.frames >= 0).all()
+    if window.inertial is not None:
+        imu = _imu_factors(config, rig, window)
+        T_window_oldest = window.T_window_keyframe[imu.slots[:2]]
+        fewer = inertial.remove(imu.setting, window.inertial, _ranks(window)[leaving], T_window_oldest)
+        window = window._replace(inertial=choose(is_full, fewer, window.inertial))
+    return remove_keyframes(window, is_full & (jnp.arange(len(known)) == leaving))
 
 
 def least_useful(window: Window, kept: Slots) -> Slots:
@@ -164,7 +181,7 @@ def least_useful(window: Window, kept: Slots) -> Slots:
 def adjust_window(config: TrackerConfig, rig: Rig, window: Window) -> Window:
     """Runs the bundle adjustment, and forgets the observations that it cannot explain."""
     intrinsics = rig.intrinsics
-    ranks, count = _ranks(window), (window.frames >= 0).sum()
+    ranks, count = _ranks(window), window.keyframe_count
     anchors = jnp.argmax(jnp.where(window.seen, ranks[:, None], -1), axis=0)
     T_window_anchor, T_anchor_window = (
         poses.transpose(1, 2, 0)[..., anchors]
@@ -183,8 +200,9 @@ def adjust_window(config: TrackerConfig, rig: Rig, window: Window) -> Window:
         factors=window.factors,
         free=ranks >= jnp.maximum(1, count - (len(window.frames) - _FROZEN)),
         typical_inverse_depth=window.typical_inverse_depth,
+        imu=None if window.inertial is None else _imu_factors(config, rig, window),
     )
-    start = bundle.Solution(window.T_window_keyframe, landmarks)
+    start = bundle.Solution(window.T_window_keyframe, landmarks, inertial=window.inertial)
     if window.belief is not None:
         motion = window.factors.T_parent_keyframe[window.newest]
         rotation_share = (local_coordinates(motion)[3:] ** 2).sum() / (window.distance(motion) ** 2 + 1e-12)
@@ -212,6 +230,7 @@ def adjust_window(config: TrackerConfig, rig: Rig, window: Window) -> Window:
     measured &= 2 * measured.sum() >= _FEW_DEPTHS  # A handful may all be mismatches.
     return window._replace(
         belief=belief,
+        inertial=solution.inertial,
         corrected=corrected,
         T_window_keyframe=solution.T_window_keyframe,
         seen=seen,
@@ -225,7 +244,14 @@ def recentre(window: Window, T_window_centre: Pose) -> Window:
     """Moves the window's frame. Near the camera, float32 is as exact after a kilometre as at the start."""
     T_centre_window = invert(T_window_centre)
     poses = orthonormalise(T_centre_window @ window.T_window_keyframe)
-    return window._replace(T_window_keyframe=poses, points=T_centre_window @ window.points)
+    turned = window.inertial and inertial.turned(window.inertial, T_centre_window[:3, :3])
+    return window._replace(T_window_keyframe=poses, points=T_centre_window @ window.points, inertial=turned)
+
+
+def _imu_factors(config: TrackerConfig, rig: Rig, window: Window) -> bundle.ImuFactors:
+    assert rig.imu is not None
+    setting = inertial.Setting(config.imu, rig.imu, window.typical_inverse_depth, rig.mode != "mono")
+    return bundle.ImuFactors(setting, jnp.argsort(_ranks(window) % (len(window.frames) + 1)))
 
 
 def _ranks(window: Window) -> Int[Array, " keyframes"]:

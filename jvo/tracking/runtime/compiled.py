@@ -23,9 +23,9 @@ import jvo
 from jvo.errors import UserError
 from jvo.support.files import write_atomically
 from jvo.tracking import config, state
-from jvo.tracking.backend import bundle, window
+from jvo.tracking.backend import bundle, imu_filter, inertial, window
 from jvo.tracking.frontend import fixed_pixels, images, matching
-from jvo.tracking.sensors import clock, rig, shutter
+from jvo.tracking.sensors import clock, imu, rig, shutter
 
 # Without the first pass, `numerics.keep` takes effect, which makes a step three times as fast. Without the
 # second, kernels of 50 microseconds are not split among threads, and the other cores stay free for decoding.
@@ -34,23 +34,12 @@ CPU_OPTIONS: dict[str, str | bool] = {
 }
 
 _RECORDS = (
-    *(
-        state.State,
-        state.Previous,
-        state.Output,
-        state.Tracks,
-        window.Window,
-        bundle.RelativePoseFactors,
-        bundle.Belief,
-    ),
-    *(
-        fixed_pixels.FixedPixels,
-        images.Images,
-        matching.Matches,
-        clock.Clock,
-        rig.Input,
-        shutter.TimeCalibration,
-    ),
+    *(state.State, state.Previous, state.Output, state.ImuOutput, state.Tracks),
+    *(window.Window, bundle.RelativePoseFactors, bundle.Belief),
+    *(inertial.Inertial, inertial.Factor, inertial.Quality, inertial.Shared, imu_filter.Filter),
+    *(fixed_pixels.FixedPixels, images.Images, matching.Matches),
+    *(clock.Clock, rig.Input, shutter.TimeCalibration),
+    *(imu.ImuModel, imu.Samples, imu.Motion, imu.Preintegration),
 )
 for _record in _RECORDS:
     jax.export.register_namedtuple_serialization(_record, serialized_name=f"jvo.{_record.__name__}")

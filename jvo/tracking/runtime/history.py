@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jvo.geometry.host import accumulate, blend_poses, invert
-from jvo.tracking.records import Estimate, Status
+from jvo.tracking.records import Cause, Estimate, Status
 
 _Pose = Float[np.ndarray, "4 4"]
 _MOST_PENDING = 300  # A still camera keeps its keyframe for ever, but its frames must not pile up.
@@ -31,7 +31,7 @@ class Pending:
     second: Anchor
     share: float = 0.0
     tracks: Any = None  # Kept during initialisation, to place the frame afterwards.
-    guess: _Pose | None = None  # Of the motion into this frame, if the user gave one.
+    guess: _Pose | None = None  # Of the motion into this frame, from the user or an IMU.
 
 
 class History:
@@ -46,7 +46,7 @@ class History:
         if estimate.is_keyframe:
             self._spread_correction(estimate.frame, measured)
             measured = Anchor(estimate.frame, np.eye(4))
-        if estimate.status != Status.LOST:
+        if estimate.cause == Cause.NONE:
             self._bridge_gap(measured, guess)
         self._pending.append(Pending(estimate, measured, measured, tracks=tracks, guess=guess))
 
@@ -92,12 +92,12 @@ class History:
             frame.share = share
 
     def _bridge_gap(self, after: Anchor, guess: _Pose | None) -> None:
-        """Once the camera is found again, its lost frames are put on the way between the gap's two ends.
+        """Once the camera is found again, the frames between are put on the way between the gap's two ends.
 
         The way is straight, unless each of its steps has a guess.
         """
         gap = self._latest(
-            lambda frame: frame.estimate.status == Status.LOST and not frame.estimate.is_keyframe
+            lambda frame: frame.estimate.cause != Cause.NONE and not frame.estimate.is_keyframe
         )
         if not 0 < len(gap) < len(self._pending):
             return

@@ -11,7 +11,9 @@ from jvo.config.schema import build, to_plain
 from jvo.errors import UserError, suggest
 from jvo.geometry.camera import Camera
 from jvo.recordings import Recording
+from jvo.recordings.imu.samples import Imu
 from jvo.tracking.config import DEFAULTS, TrackerConfig
+from jvo.tracking.runtime.imu.stream import imu_model, no_samples
 from jvo.tracking.sensors.rig import MODES, Input, Mode, Rig
 
 _SMALLEST_SIDE = 64
@@ -68,6 +70,7 @@ def make_rig(
     *,
     baseline: float | None = None,
     mask: Bool[np.ndarray, "height width"] | None = None,
+    imu: Imu | None = None,
 ) -> Rig:
     """The rig for `init`. `mask` is False, or zero, where the image shows something fixed to the camera."""
     if mode not in MODES:
@@ -77,7 +80,7 @@ def make_rig(
     usable = np.ones((camera.height, camera.width), bool) if mask is None else usable_pixels(mask, camera)
     if not usable.any():
         raise UserError("the mask hides everything. Make it white where the scene is, and black elsewhere.")
-    return Rig(mode, np.float32(camera.intrinsics), np.float32(baseline or 0), usable)  # type: ignore[arg-type]
+    return Rig(mode, np.float32(camera.intrinsics), np.float32(baseline or 0), usable, imu and imu_model(imu))  # type: ignore[arg-type]
 
 
 def usable_pixels(mask: Bool[np.ndarray, "height width"], camera: Camera) -> Bool[np.ndarray, "rows columns"]:
@@ -158,7 +161,8 @@ def blank_input(rig: Rig) -> Input:
     """A black frame, with the shapes and types that `make_input` gives."""
     image, depth = np.zeros(rig.size, np.uint8), np.zeros(rig.size, np.float32)
     second = depth if rig.mode == "rgbd" else None, image if rig.mode == "stereo" else None
-    return Input(image, *second, np.zeros((4, 4), np.float32), np.float32(0))  # type: ignore[arg-type]
+    samples = rig.imu and no_samples()
+    return Input(image, *second, np.zeros((4, 4), np.float32), np.float32(0), imu=samples)  # type: ignore[arg-type]
 
 
 def working_image(name: str, image: np.ndarray, given: Camera, working: Camera) -> np.ndarray:

@@ -74,6 +74,8 @@ class KeyframeRecorder:
             observations=self._converted(draft, scale),
             dense_factor=draft.dense_factor,
             image=draft.image,
+            is_metric=estimate.is_metric,
+            gravity=estimate.gravity,
         )
 
     def _converted(self, draft: _Draft, scale: float) -> Observations:

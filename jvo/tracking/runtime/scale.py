@@ -1,4 +1,4 @@
-"""The scale of a monocular path, from guesses of its motion in some unit, such as a network's metres.
+"""The scale of a monocular path, from an IMU or from guesses of its motion, such as a network's metres.
 
 The core keeps its own unit. This fits the factor between the two, and adds the path's steps up again in the
 guesses' unit. Where the camera measures no step, as before an initialisation, the guess stands in.
@@ -13,6 +13,7 @@ from jaxtyping import Float
 from jvo.tracking.records import Estimate, Status
 
 _Pose = Float[np.ndarray, "4 4"]
+_SETTLED = 0.01  # The deviation of an IMU's scale, as a share, from which on results need not wait for it.
 _MEMORY = 0.97  # For each keyframe. The map's unit drifts, so old steps fade.
 LEAST_AGREEMENT = 0.7  # The cosine between guessed and measured steps below which the guesses are wrong.
 
@@ -36,6 +37,26 @@ class Scale:
         if not (perfect := math.sqrt(self.measured_square * self.guessed_square)) > 0:
             return None
         return max(self.product, LEAST_AGREEMENT * perfect) / self.measured_square
+
+
+@dataclasses.dataclass
+class ImuScale:
+    """One map's metres. Its final results wait until they are well known, so that all have one unit."""
+
+    guessed: Scale | None  # These two serve if the IMU never gives any.
+    default: float
+    measured: float | None = None
+    deviation: float = math.inf
+    is_ready: bool = False
+
+    def measure(self, factor: float, deviation: float) -> None:
+        if self.measured is not None or not self.is_ready:
+            self.measured, self.deviation = factor, deviation
+            self.is_ready |= deviation < _SETTLED
+
+    @property
+    def factor(self) -> float:
+        return self.measured or (self.guessed and self.guessed.factor) or self.default
 
 
 class Guesses:
@@ -77,13 +98,17 @@ class Guesses:
 
 
 class ScaledPath:
-    """Takes each frame's estimate in turn, and gives it back in the guesses' unit."""
+    """Takes each frame's estimate in turn, and gives it back in a scale's unit."""
 
     def __init__(self) -> None:
         self._last: Estimate | None = None
         self._position = np.zeros(3)
 
-    def extend(self, estimate: Estimate, guess: _Pose | None, scale: Scale) -> Estimate:
+    def rescale(self, factor: float) -> None:
+        """The path so far, about its start."""
+        self._position *= factor
+
+    def extend(self, estimate: Estimate, guess: _Pose | None, scale: Scale | ImuScale) -> Estimate:
         last, self._last, covariance = self._last, estimate, estimate.covariance
         if last is None:
             return estimate
@@ -103,7 +128,9 @@ class ScaledPath:
         pose[:3, 3] = self._position
         return estimate._replace(T_world_camera=pose, covariance=covariance)
 
-    def place(self, points_world: Float[np.ndarray, "n 3"], scale: Scale) -> Float[np.ndarray, "m 3"]:
+    def place(
+        self, points_world: Float[np.ndarray, "n 3"], scale: Scale | ImuScale
+    ) -> Float[np.ndarray, "m 3"]:
         """Landmarks near the path's end, in its unit. A map with no scale has none."""
         if scale.factor is None or self._last is None:
             return points_world[:0]

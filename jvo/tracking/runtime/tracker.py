@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, UInt8
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.recordings import Frame
+from jvo.recordings.imu.samples import Imu
 from jvo.tracking.backend.locate import Reweigh
 from jvo.tracking.config import DEFAULTS, TrackerConfig
 from jvo.tracking.core import live_step
@@ -20,6 +21,8 @@ from jvo.tracking.frontend.fixed_pixels import mask_of
 from jvo.tracking.records import Estimate, Keyframe
 from jvo.tracking.runtime import inputs
 from jvo.tracking.runtime.compiled import compile_core, compile_plainly
+from jvo.tracking.runtime.imu.monitor import ImuFindings
+from jvo.tracking.runtime.imu.stream import ImuStream
 from jvo.tracking.runtime.map_manager import MapManager, Positions
 from jvo.tracking.sensors.rig import Mode
 from jvo.tracking.state import Output, State, init
@@ -30,9 +33,10 @@ class Tracker:
 
     Args:
         camera: The pinhole camera of the frames, which are undistorted and, for stereo, rectified.
-        mode: "mono", "stereo" or "rgbd". Monocular poses have an arbitrary scale.
+        mode: "mono", "stereo" or "rgbd". Monocular poses have an arbitrary scale, unless there is an IMU.
         baseline: Metres from the left camera to the right one.
         mask: False where the image shows something fixed to the camera.
+        imu: A recording's IMU or, for `track(..., imu=)`, one with no samples. An unusable one is left out.
         config: The sizes and thresholds of each stage.
         adopt_scale: Gives a monocular camera's results the unit of the guesses that `track` gets.
         on_settled: Gets every frame once more, in order, when its pose is final.
@@ -49,6 +53,7 @@ class Tracker:
         *,
         baseline: float | None = None,
         mask: Bool[np.ndarray, "height width"] | None = None,
+        imu: Imu | None = None,
         config: TrackerConfig = DEFAULTS,
         adopt_scale: bool = False,
         on_settled: Callable[[Estimate], None] | None = None,
@@ -64,7 +69,8 @@ class Tracker:
         self._given, self._working, self._mode = camera, inputs.working_camera(camera, config), mode
         if mask is not None:
             inputs.check_size("mask", np.asarray(mask), camera)
-        rig = inputs.make_rig(self._working, mode, baseline=baseline, mask=mask)
+        self._imu, self._has_imu = None if imu is None or imu.unusable else imu, imu is not None
+        rig = inputs.make_rig(self._working, mode, baseline=baseline, mask=mask, imu=self._imu)
         compiled_init = compile_core(init, rig, config)
         self._init = functools.partial(compiled_init, rig, config)
         self._no_mask = jax.device_put(np.ones(rig.size, bool))
@@ -94,6 +100,7 @@ class Tracker:
         T_previous_camera: Float[np.ndarray, "4 4"] | None = None,
         stamp: float | None = None,
         mask: Bool[np.ndarray, "height width"] | None = None,
+        imu: Float[np.ndarray, "samples 7"] | None = None,
     ) -> Estimate:
         """The pose of the next frame, as far as it is known now.
 
@@ -101,7 +108,12 @@ class Tracker:
         of the motion, from wheels or a network: the search starts there, and it carries the pose while lost.
         It is in metres or, for a single camera, in any one unit. `stamp` is the frame's time in seconds;
         without it, frames are evenly spaced. `mask` is False where this frame shows something to ignore.
+        `imu` has the samples since the last frame: stamp, angular velocity (rad/s) and acceleration (m/s²).
         """
+        if imu is not None and not self._has_imu:
+            raise UserError("this tracker has no IMU to take samples for. Make it with `imu=Imu()`.")
+        if imu is not None and self._imu_stream is not None:
+            self._imu_stream.extend(imu, stamp)
         return self._begin(image, depth, right, T_previous_camera, stamp, mask)()
 
     def follow(
@@ -136,6 +148,8 @@ class Tracker:
     def finish(self) -> None:
         """Hands the remaining frames, keyframes and landmarks to their callbacks."""
         self._map_manager.finish()
+        if self._imu_stream is not None:
+            self._imu_stream.finish()
 
     def reset(self) -> None:
         """Finishes, and then forgets everything: the next frame is frame 0 of a new world."""
@@ -166,7 +180,12 @@ class Tracker:
         """How well the guesses' translations have pointed the measured way: a mean cosine, 1 at best."""
         return self._map_manager.guesses.agreement
 
+    def imu_findings(self) -> ImuFindings | None:
+        """The IMU's time offset and place as estimated, and what was wrong with it. None without an IMU."""
+        return self._imu_stream and self._imu_stream.findings()
+
     def _clear(self) -> None:
+        self._imu_stream = self._imu and ImuStream(self._imu)
         self._state: State = self._init()
         self._map_manager = self._new_manager()
         self._output: Output | None = None
@@ -192,12 +211,16 @@ class Tracker:
         if mask is not None:
             inputs.check_size("mask", np.asarray(mask), self._given)
             usable = inputs.usable_pixels(mask, self._working)  # type: ignore[assignment]
-        self._state, output, window = self._step(self._state, frame._replace(mask=usable), self._weights)
+        frame = frame._replace(mask=usable, imu=self._imu_stream and self._imu_stream.samples(stamp))
+        self._state, output, window = self._step(self._state, frame, self._weights)
         self._stamp = stamp
 
         def end() -> Estimate:
             on_host = jax.tree.map(np.asarray, output)
             self._output = on_host
-            return self._map_manager.add(on_host, window, image, stamp, guess, guess_map)
+            estimate = self._map_manager.add(on_host, window, image, stamp, guess, guess_map)
+            if self._imu_stream is not None:
+                self._imu_stream.observe(estimate, on_host.imu)
+            return estimate
 
         return end

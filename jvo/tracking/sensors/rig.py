@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Real
 from jvo.geometry.linalg import Scalar
 from jvo.geometry.projection import Intrinsics
 from jvo.geometry.rigid import Pose
+from jvo.tracking.sensors.imu import ImuModel, Samples
 
 Mode = Literal["mono", "stereo", "rgbd"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -19,12 +20,13 @@ Size = tuple[int, ...]  # Height, width.
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Rig:
-    """A pinhole camera, alone, in a rectified pair, or with registered depth."""
+    """A pinhole camera, alone, in a rectified pair, or with registered depth. Any may have an IMU."""
 
     mode: Mode = dataclasses.field(metadata={"static": True})
     intrinsics: Intrinsics
     baseline: Scalar  # In metres, for stereo.
     usable: Bool[Array, "height width"]  # False where nothing should be tracked.
+    imu: ImuModel | None = None
 
     @property
     def size(self) -> Size:
@@ -39,7 +41,6 @@ class Input(NamedTuple):
     depth: Float[Array, "height width"] | None = None  # In metres; 0 is no reading.
     right: Real[Array, "height width"] | None = None
     T_previous_camera: Pose | None = None  # A guess of the motion, to try first. All zeros is no guess.
-    time_step: Scalar | None = (
-        None  # Since the frame before, in seconds. Without it, frames are evenly spaced.
-    )
+    time_step: Scalar | None = None  # Seconds since the frame before. Without it, frames are evenly spaced.
     mask: Bool[Array, "height width"] | None = None  # False where nothing should be tracked in this frame.
+    imu: Samples | None = None  # Needed if the rig has an IMU.

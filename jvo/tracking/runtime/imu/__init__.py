@@ -1,0 +1,1 @@
+"""The host's share of inertial tracking: it buffers the samples, and checks them against the images."""
