@@ -3,7 +3,8 @@
     .venv/bin/python -m experiments.tracking.flights DATA SCRATCH [FLAGS FOR jvo track ...]
 
 DATA holds `imu/` and `euroc/MH_01_easy`, whose rig the flights share. SCRATCH keeps the frames (0.5 GB) for
-the next run. No scale is fitted before the ATE is taken.
+the next run. No scale is fitted before the ATE is taken. Last comes a frame's time on the real clip, with the IMU
+over that without it.
 """
 
 import argparse
@@ -84,6 +85,17 @@ def score(T_world_camera: np.ndarray, result: Path) -> str:
     return f"ATE {ate:.4f} m, scale {100 * (scale - 1):+.2f} %, gravity {tilt:.2f} degrees off, {lost} lost"
 
 
+def slowdown(recording: Path, mode: str) -> float:
+    """The median of three rounds."""
+
+    def rate(*flags: str) -> float:
+        with tempfile.TemporaryDirectory() as out:
+            run(["track", str(recording), "--mode", mode, *flags, "--out", out])
+            return json.loads(Path(out, "summary.json").read_text())["frames_per_second"]
+
+    return float(np.median([rate("--no-imu") / rate() for _ in range(3)]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -97,6 +109,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as out:
             run(["track", str(folder), *flags, "--out", out])
             print(f"{name}: {score(ground_truth(flight, rig)[1], Path(out))}", flush=True)
+    for mode in "mono", "stereo":
+        print(f"MH_01_easy, {mode}: a frame takes {slowdown(rig.parent, mode):.2f} times as long", flush=True)
 
 
 if __name__ == "__main__":

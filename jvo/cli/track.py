@@ -89,7 +89,7 @@ def run(arguments: argparse.Namespace) -> None:
     weights = None if arguments.weights is None else matches.load_weights(arguments.weights)
     if estimates_camera:
         _note("estimating the camera from a part of the frames.")
-    provisional = map_refines_camera(mode, loops=not arguments.no_loops, earlier=bool(earlier))
+    provisional = map_refines_camera(recording, mode, loops=not arguments.no_loops, earlier=bool(earlier))
     calibration = calibrate(
         recording,
         mode,

@@ -75,7 +75,7 @@ def _track(recording: Recording, summary: Summary, folder: Path) -> None:
     settings = read_settings(*filter(Path.is_file, [summary.folder / results.CONFIG]))
     recording, rig = check_rig(recording, mode)
     config, began = build(SlamConfig, settings.values, origins=settings.origins), time.perf_counter()
-    provisional = map_refines_camera(mode, loops=summary.closed_loops)
+    provisional = map_refines_camera(recording, mode, loops=summary.closed_loops)
     calibration = calibrate(
         recording,
         mode,

@@ -16,8 +16,9 @@ from jaxtyping import Bool, Float, Int
 from jvo.geometry import similarity
 from jvo.geometry.similarity import Similarities
 from jvo.mapping import pose_graph
+from jvo.mapping.gravity import Gravity
 from jvo.mapping.map import Kind, Map, take
-from jvo.mapping.normal_equations import Terms, solve, sum_by
+from jvo.mapping.normal_equations import Terms, sum_by
 from jvo.mapping.residuals import cauchy_loss, cauchy_weight, point_transform, projection
 
 _CHUNK = 4096  # Observations whose Jacobians fit a second-level cache.
@@ -26,6 +27,7 @@ _ROUNDING = (
 )
 OUTLIER = 5.0**2  # A chi-squared, over an observation's three coordinates.
 _CONVERGED = 2e-3  # The share by which the last step lowered the cost.
+_STIFFNESS = 2e-4  # In radians: about what the observations allow of the turn between two keyframes.
 
 
 class Solution(NamedTuple):
@@ -63,18 +65,20 @@ def adjust(map_: Map, free: Bool[np.ndarray, " keyframes"], iterations: int) -> 
     """Moves the free keyframes and all that they see, and forgets the observations that do not fit then."""
     chunks, factors = list(split(map_, free)), take(map_.factors, map_.factors.kinds != Kind.GUESS)
     misfits, deviations = np.zeros(len(map_.observations.keyframes)), map_.landmarks.deviations.copy()
+    gravity = Gravity(map_.keyframes, _STIFFNESS)
 
     def cost_of(solution: Solution) -> float:
         for chunk in chunks:
             misfits[chunk.rows] = _misfits(map_, chunk, solution)
         errors = pose_graph.factor_errors(solution.S_map_keyframe, factors)
-        return cauchy_loss(misfits).sum() + pose_graph.chi_squared(errors, factors.information).sum()
+        others = pose_graph.chi_squared(errors, factors.information).sum()
+        return cauchy_loss(misfits).sum() + others + gravity.chi_squared(solution.S_map_keyframe)
 
     cost = cost_of(now := Solution(map_.keyframes.S_map_keyframe, map_.landmarks.points_anchor))
     for _ in range(iterations):
         terms = [pose_graph.linearise(now.S_map_keyframe, factors, 6)]
         eliminated = [eliminate(map_, chunk, *_linearise(map_, chunk, now), terms) for chunk in chunks]
-        steps, point_steps = solve(terms, free), np.zeros_like(now.points)
+        steps, point_steps = gravity.solve(terms, free, now.S_map_keyframe), np.zeros_like(now.points)
         for chunk, part in zip(chunks, eliminated, strict=True):
             point_steps[chunk.landmarks] = part.point_steps(steps[chunk.keyframes])
             deviations[chunk.landmarks] = part.inverse_U[:, 2, 2]

@@ -38,18 +38,21 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
     ]
     said += [note[0].upper() + note[1:] for note in summary.get("rig", {}).get("notes", ())]
     said += summary.get("camera", {}).get("notes", ())
+    said += summary.get("imu_notes", ())
     if summary["interrupted"]:
         said.append("The run was interrupted. The poses so far are kept.")
     if (agreement := summary["prior_agreement"]) is not None:
         said.append(f"The prior's directions agree with the measured ones by {agreement:.2f}, of 1 at best.")
+    has_imu = bool(summary.get("imu"))
     if not summary["metric_scale"]:
         cause = "the map has none" if summary["located"] else "one camera cannot measure it"
         cause += "" if agreement is None or summary["located"] else ", and this prior cannot give it"
         said.append(f"The scale is not metric: {cause}.")
     elif summary["mode"] == "mono" and not summary["located"]:
-        said.append("The scale is the prior's: the metres are only as right as that model's.")
+        from_prior = "The scale is the prior's: the metres are only as right as that model's."
+        said.append("The IMU has given the scale: the poses are in metres." if has_imu else from_prior)
     if summary["starting_frames"]:
-        position = "the prior's translation" if summary["metric_scale"] else "a rotation only"
+        position = "the prior's translation" if summary["metric_scale"] and not has_imu else "a rotation only"
         said.append(f"{summary['starting_frames']} frames have {position}: too little motion to show depth.")
     if gaps := summary["gaps"]:
         said.append(f"{summary['lost_frames']} frames were lost, and their poses are guesses.")

@@ -17,6 +17,7 @@ from jvo.slam.causes import explain
 from jvo.support.files import write_atomically
 from jvo.support.rows import RowFiles
 from jvo.tracking.records import Cause, Estimate, Status
+from jvo.tracking.sensors.imu import GRAVITY
 from jvo.trajectory import Trajectory
 from jvo.trajectory.files.formats import tum_rows
 
@@ -49,7 +50,8 @@ class Results(RowFiles):
         super().__init__(folder)
         self.numbers, self._stamps, self._metric = numbers, stamps, metric
         self._starts: list[int] = []  # The first frame of each map but the first.
-        self.count = self.landmarks = 0
+        self.count = self.landmarks = self.metric_frames = 0
+        self._gravity_camera = np.zeros((len(stamps), 3))
         self.T_world_camera, self._covariances = np.zeros((len(stamps), 4, 4)), np.zeros((len(stamps), 6, 6))
         self.statuses, self._causes, self.inliers, self.is_keyframe = np.zeros((4, len(stamps)), int)
 
@@ -62,7 +64,10 @@ class Results(RowFiles):
         self.append({TRAJECTORY: pose_row, ODOMETRY: pose_row, FRAMES: self._frame_row(frame, pose_row)})
         if estimate.map_number > len(self._starts):
             self._starts.append(frame)
-        self.count = frame + 1
+        if estimate.gravity is not None:
+            self._gravity_camera[frame] = estimate.gravity @ estimate.T_world_camera[:3, :3]
+        self.count, self.metric_frames = frame + 1, self.metric_frames + estimate.is_metric
+        self._metric |= estimate.is_metric
 
     def add_landmarks(self, points_world: Float[np.ndarray, "points 3"]) -> None:
         file = self.file(CLOUD)
@@ -111,6 +116,11 @@ class Results(RowFiles):
             "keyframes": int(self.is_keyframe.sum()),
             "landmarks": self.landmarks,
         }
+
+    def gravity(self) -> Float[np.ndarray, "3"] | None:
+        """In the world: the mean of what an IMU has shown at each frame."""
+        total = np.einsum("nij,nj->i", self.T_world_camera[:, :3, :3], self._gravity_camera)
+        return GRAVITY * total / np.linalg.norm(total) if total.any() else None
 
     def deviations(self) -> Float[np.ndarray, "frames 2"]:
         """Of each motion's translation and rotation."""

@@ -22,7 +22,7 @@ from jvo.recordings import Frame, Recording
 from jvo.recordings.checksum import Checksum
 from jvo.recordings.stored_rig import rig_text
 from jvo.report.tracking import Overview, Series, Snapshot, tracking_page
-from jvo.slam import results
+from jvo.slam import inertial, results
 from jvo.slam.calibration import Calibration, as_json, reviewed, with_fixed_lens
 from jvo.slam.config import SlamConfig
 from jvo.support.files import make_output_folder, write_atomically
@@ -79,12 +79,14 @@ def open_earlier(folder: Path) -> Earlier:
     return Earlier(map_, summary["metric_scale"])  # It also knows of metres that came from a prior.
 
 
-def map_refines_camera(mode: Mode, *, loops: bool, earlier: bool = False) -> bool:
+def map_refines_camera(recording: Recording, mode: Mode, *, loops: bool, earlier: bool = False) -> bool:
     """Whether the run's own map can have the last word on a camera that is estimated.
 
-    Dense factors and an earlier map are measured with a camera that must then stay as it is.
+    Dense factors, an IMU's scale and an earlier map are measured with a camera that must then stay as it is.
     """
-    return mode == "mono" and loops and not earlier
+    return (
+        mode == "mono" and loops and not earlier and (recording.imu is None or bool(recording.imu.unusable))
+    )
 
 
 def track_recording(
@@ -118,6 +120,7 @@ def track_recording(
         options = {
             "baseline": recording.baseline,
             "mask": None if mask is None else recording.read_mask(mask),
+            "imu": recording.imu,
             "weights": weights,
             "adopt_scale": adopt_scale,
             "on_settled": written.add_frame,
@@ -133,6 +136,7 @@ def track_recording(
         written.close()
         agreement, located, overview = tracker.guess_agreement(), None, None
         metric &= mode != "mono" or agreement is None or agreement >= LEAST_AGREEMENT
+        metric |= inertial.has_metres(imu_findings := tracker.imu_findings(), written)
         if map_ := slam and slam.finish():
             calibration, map_ = reviewed(calibration, map_)
             located = earlier and _is_located(map_, earlier.map)
@@ -153,6 +157,7 @@ def track_recording(
         "mode": mode,
         "camera": as_json(calibration, tracked_with, mode),
         "metric_scale": metric,
+        **inertial.imu_keys(recording.imu, recording.imu_notes, imu_findings, written),
         "prior_agreement": agreement,
         "located": located,
         **written.counts(),

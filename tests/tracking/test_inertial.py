@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import json
 
+import cv2
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from jvo.errors import UserError
 from jvo.geometry.host import rotation_angle
 from jvo.recordings import Imu
 from jvo.tracking import Cause, ImuConfig, Status, Tracker, TrackerConfig
+from jvo.trajectory import read_trajectory
 from tests.tracking.imus import DOWN, RATE_HZ, T_CAMERA_IMU, imu_on
 from tests.tracking.scenes import CAMERA, Scene, pose, poses_of
 
@@ -181,3 +184,28 @@ def test_samples_need_an_imu_and_an_imu_needs_stamps():
         Tracker(CAMERA).track(image, imu=np.zeros((1, 7)))
     with pytest.raises(UserError, match="stamp"):
         Tracker(CAMERA, imu=Imu()).track(image)
+
+
+def test_the_command_fuses_a_folders_imu_unless_told_not_to(jvo, tmp_path):
+    imu, folder = imu_of(time_offset=0.03), tmp_path / "in"
+    (folder / "images").mkdir(parents=True)
+    for number, frame in enumerate(rendered("swaying", "mono")):
+        cv2.imwrite(str(folder / f"images/{number:03}.png"), frame["image"])
+    np.savetxt(folder / "times.txt", np.arange(FRAMES) / RATE_HZ)
+    np.savetxt(folder / "calib.txt", CAMERA.intrinsics[None])
+    rows = np.column_stack([imu.stamps, imu.angular_velocities, imu.accelerations])
+    np.savetxt(folder / "imu.csv", rows, delimiter=",", header="t,wx,wy,wz,ax,ay,az", comments="")
+
+    status, out, _ = jvo("track", folder, "--out", tmp_path / "with")
+    summary = json.loads((tmp_path / "with/summary.json").read_text())
+    assert status == 0 and summary["metric_scale"] and "in metres" in out and "30 ms" in out
+    assert summary["imu"]["time_offset"] == pytest.approx(0.03, abs=0.002)
+    np.testing.assert_allclose(summary["imu"]["gravity"], DOWN, atol=0.15)
+    truth = np.array([swaying(time) for time in range(FRAMES)])
+    for name in "trajectory.txt", "odometry.txt":
+        found = read_trajectory(tmp_path / "with" / name).positions
+        np.testing.assert_allclose(found, truth[:, :3, 3], atol=0.02)
+
+    jvo("track", folder, "--no-imu", "--stop", 20, "--out", tmp_path / "without")
+    summary = json.loads((tmp_path / "without/summary.json").read_text())
+    assert (summary["imu"], summary["imu_notes"], summary["metric_scale"]) == (None, [], False)
