@@ -3,8 +3,8 @@
     .venv/bin/python -m experiments.tracking.flights DATA SCRATCH [FLAGS FOR jvo track ...]
 
 DATA holds `imu/` and `euroc/MH_01_easy`, whose rig the flights share. SCRATCH keeps the frames (0.5 GB) for
-the next run. No scale is fitted before the ATE is taken. Last comes a frame's time on the real clip, with the IMU
-over that without it.
+the next run. No scale is fitted before the ATE is taken. Last comes a frame's time on the real clip,
+with the IMU over that without it.
 """
 
 import argparse
