@@ -109,7 +109,7 @@ def at_keyframe(now: Filter, inertial: Inertial, row: Index, *, was_fused: Flag,
     """
     first = jnp.diag(jnp.array((0, 0, *_FIRST_DEVIATIONS)).repeat(3) ** 2)
     relative = now.covariance.at[:6].set(0).at[:, :6].set(0)
-    covariance, drift = choose(was_fused, (relative, ~is_placed * now.deviation), (first, 0.0))
+    covariance, drift = choose(was_fused, (relative, ~is_placed * now.deviation), (first, jnp.zeros(())))
     motion = Shared.of(inertial.shared).imu_motion(jnp.eye(4), inertial.own[row, :3], now.angular_velocity)
     return Filter(
         motion, inertial.biases(row), covariance, now.angular_velocity, Preintegration.none(), drift

@@ -182,10 +182,10 @@ class Tracker:
 
     def imu_findings(self) -> ImuFindings | None:
         """The IMU's time offset and place as estimated, and what was wrong with it. None without an IMU."""
-        return self._imu_stream and self._imu_stream.findings()
+        return None if self._imu_stream is None else self._imu_stream.findings()
 
     def _clear(self) -> None:
-        self._imu_stream = self._imu and ImuStream(self._imu)
+        self._imu_stream = None if self._imu is None else ImuStream(self._imu)
         self._state: State = self._init()
         self._map_manager = self._new_manager()
         self._output: Output | None = None
@@ -211,7 +211,8 @@ class Tracker:
         if mask is not None:
             inputs.check_size("mask", np.asarray(mask), self._given)
             usable = inputs.usable_pixels(mask, self._working)  # type: ignore[assignment]
-        frame = frame._replace(mask=usable, imu=self._imu_stream and self._imu_stream.samples(stamp))
+        samples = None if self._imu_stream is None else self._imu_stream.samples(stamp)
+        frame = frame._replace(mask=usable, imu=samples)
         self._state, output, window = self._step(self._state, frame, self._weights)
         self._stamp = stamp
 
