@@ -13,7 +13,7 @@ from jvo.support.files import is_file
 RESULT_FORMATS = "colmap", "nerfstudio", "cloud", "mesh"  # The first of each kind is its default.
 RUN_FORMATS = "stablehlo", "saved_model", "onnx"
 
-_SPACING_DEG, _MAX_SPACING_DEG = 2.0, 10.0  # Views that lie further apart are not matched.
+_SPACING_DEG, _MAX_SPACING_DEG = 3.0, 10.0  # Views that lie further apart are not matched.
 _PLATFORMS = "cpu,cuda,tpu"
 
 

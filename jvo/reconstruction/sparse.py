@@ -18,8 +18,9 @@ from jvo.reconstruction.shrinking import shrink_grey, shrunk_camera, subsample
 from jvo.recordings.reconstructions.sparse import Observations, SparseModel
 
 _MAX_PIXELS = 2**20
-_CELLS = 1200  # Each gets a corner when no track is in it.
+_CELLS = 1000  # Each gets a corner when no track is in it.
 _WINDOW = 16  # A multiple of 8 suits OpenCV's vector instructions.
+_REACH, _FIRST_REACH = 0.06, 0.2  # Radians that the pyramid spans, with and without a typical depth.
 _CRITERIA = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03
 _BRIGHTNESS_WINDOW = 33
 _MIN_EIGENVALUE = 2e-5  # In OpenCV's unit. Sensor noise stays below it.
@@ -155,13 +156,14 @@ def _follow(
     turned = triangulation.unproject(camera, tracks.pixels) @ R.T
     sources = camera.project(turned + typical * t)
     guesses = camera.project(turned + np.where(known, inverse_depths_before, typical)[:, None] * t)
+    reach = _REACH if typical else _FIRST_REACH
     pixels, found, _ = cv2.calcOpticalFlowPyrLK(
         warped,
         now,
         sources.astype(np.float32),
         guesses.astype(np.float32),
         winSize=(_WINDOW, _WINDOW),
-        maxLevel=2,
+        maxLevel=max(math.ceil(math.log2(camera.fx * reach / _WINDOW)), 1),
         criteria=_CRITERIA,
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW | cv2.OPTFLOW_LK_GET_MIN_EIGENVALS,
     )
