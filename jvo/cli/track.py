@@ -88,7 +88,7 @@ def run(arguments: argparse.Namespace) -> None:
     make_output_folder(arguments.out, results.FILES)  # Before any model is loaded.
     weights = None if arguments.weights is None else matches.load_weights(arguments.weights)
     if estimates_camera:
-        _note("estimating the camera from a part of the frames.")
+        _note("estimating the camera, after compiling if this sensor and size are new.")
     provisional = map_refines_camera(recording, mode, loops=not arguments.no_loops, earlier=bool(earlier))
     calibration = calibrate(
         recording,

@@ -21,10 +21,12 @@ from jvo.mapping.residuals import cauchy_loss, cauchy_weight, projection
 
 _NORMALISED = np.array([1.0, 1.0, 0.0, 0.0])  # The intrinsics whose pixels are rays.
 # The matches of a track, and the tracks of a frame, share errors. They count for this share of their number.
-_SHARE = 0.03
+_SHARE = 0.04
+# Adjusted errors are about this share of the tracker's deviations, and the robust loss is scaled to them.
+_USUAL_SPREAD = 0.5
 # The odometry's motions hold the error of the camera that measured them. They only steady what nothing sees.
-_FACTOR_WEIGHT = 1e-4
-_POINT_DAMPING = 1e-2
+_FACTOR_WEIGHT = 1e-3
+_POINT_DAMPING = 1e-2  # The usual damping would hold the landmarks still, and with them the camera.
 _LONGEST_STEP = np.array([0.15, 0.15, 0.15, np.inf, np.inf])
 _MOST_ITERATIONS = 15
 
@@ -66,6 +68,15 @@ class _Residuals(NamedTuple):
     points: Float[np.ndarray, "4 n"]
     rays: lens.Rays
     errors: Float[np.ndarray, "3 n"]  # Whitened.
+
+
+class _Reduced(NamedTuple):
+    """A chunk's part of the camera's equations, once its landmarks are eliminated."""
+
+    own: Float[np.ndarray, "5 6"]  # The camera's block, with its gradient as a last column.
+    with_poses: Float[np.ndarray, "keyframes 6 5"]
+    F: Float[np.ndarray, "landmarks 3 5"]  # To the camera what `E_transposed` is to the poses.
+    landmarks: Eliminated
 
 
 class _Step(NamedTuple):
@@ -122,7 +133,8 @@ def _misfits(residuals: list[_Residuals]) -> Float[np.ndarray, " n"]:
 def _cost(problem: _Problem, camera: Camera, residuals: list[_Residuals]) -> float:
     offset = lens.parameters_of(camera) - problem.prior.mean(camera)
     misfits = np.minimum(_misfits(residuals), global_bundle.OUTLIER**2)
-    return float(cauchy_loss(misfits).sum() + offset @ problem.prior.information() @ offset / _SHARE)
+    losses = _USUAL_SPREAD**2 * cauchy_loss(misfits / _USUAL_SPREAD**2)
+    return float(losses.sum() + offset @ problem.prior.information() @ offset / _SHARE)
 
 
 def _field_of(residuals: list[_Residuals]) -> lens.Rays:
@@ -133,63 +145,64 @@ def _field_of(residuals: list[_Residuals]) -> lens.Rays:
 
 def _solve(problem: _Problem, map_: Map, camera: Camera, residuals: list[_Residuals]) -> _Step:
     """Eliminates the landmarks, and then the poses, which leaves five equations."""
-    terms = [pose_graph.linearise(map_.keyframes.S_map_keyframe, problem.factors, 6)]
-    # The camera's rows of the system: its own block with the gradient after it, and the poses' blocks.
-    information = problem.prior.information() / _SHARE
-    own = np.column_stack(
-        [information, information @ (problem.prior.mean(camera) - lens.parameters_of(camera))]
-    )
-    across, eliminated = np.zeros((len(problem.free), 6, 5)), []
     # Just after a long step all errors are large, and the loss widens so as not to take them for outliers.
-    spread = max(1.0, float(np.median(_misfits(residuals))) ** 0.5)
+    spread = max(_USUAL_SPREAD, float(np.median(_misfits(residuals))) ** 0.5)
+    terms = [pose_graph.linearise(map_.keyframes.S_map_keyframe, problem.factors, 6)]
+    offset = problem.prior.mean(camera) - lens.parameters_of(camera)
+    own = problem.prior.information() @ np.column_stack([np.eye(5), offset]) / _SHARE
+    with_poses, reduced = np.zeros((len(problem.free), 6, 5)), []
     for chunk, found in zip(problem.chunks, residuals, strict=True):
-        own_part, across_part, *rest = _eliminate(map_, chunk, camera, found, spread, terms)
-        own += own_part
-        across[chunk.keyframes] += across_part
-        eliminated.append(rest)
-    solved = solve_for(terms, problem.free, np.dstack([across, gradient_of(terms, len(problem.free))]))
-    own -= np.einsum("kij,kil->jl", across, solved)
+        reduced.append(part := _eliminate(map_, chunk, camera, found, spread, terms))
+        own += part.own
+        with_poses[chunk.keyframes] += part.with_poses
+
+    solved = solve_for(terms, problem.free, np.dstack([with_poses, gradient_of(terms, len(problem.free))]))
+    own -= np.einsum("kij,kil->jl", with_poses, solved)
     covariance = np.linalg.inv(own[:, :5])
     camera_step = covariance @ own[:, 5]
-    pose_steps, points = solved[..., 5] - solved[..., :5] @ camera_step, map_.landmarks.points_anchor
-    point_steps = np.zeros_like(points)
-    for chunk, (part, by_camera) in zip(problem.chunks, eliminated, strict=True):
-        rows = chunk.landmarks
-        point_steps[rows] = part._replace(e=part.e - by_camera @ camera_step).point_steps(
-            pose_steps[chunk.keyframes]
-        )
-        by_anchor = projection.pose_jacobian(_NORMALISED, points[rows].T)
-        point_steps[rows[:, None], (0, 1, 3)] += np.einsum(
-            "ijn,nj->ni", by_anchor, pose_steps[map_.landmarks.anchors[rows]]
-        )
+    pose_steps = solved[..., 5] - solved[..., :5] @ camera_step
+    point_steps = np.zeros_like(map_.landmarks.points_anchor)
+    for chunk, part in zip(problem.chunks, reduced, strict=True):
+        point_steps[chunk.landmarks] = _point_steps(map_, chunk, part, camera_step, pose_steps)
     return _Step(camera_step, pose_steps, point_steps, covariance / _SHARE)
 
 
 def _eliminate(
     map_: Map, chunk: Chunk, camera: Camera, found: _Residuals, spread: float, terms: list[Terms]
-) -> tuple[
-    Float[np.ndarray, "5 6"],
-    Float[np.ndarray, "keyframes 6 5"],
-    Eliminated,
-    Float[np.ndarray, "landmarks 3 5"],
-]:
-    """As `global_bundle.eliminate`, and with it the camera's own block, the poses' and the landmarks'."""
-    whitening = chunk.whitening.astype(float)
+) -> _Reduced:
+    """Appends the poses' part to `terms`, as `global_bundle.eliminate` does."""
+    whitening, scaled = chunk.whitening.astype(float), found.errors / spread
     by_camera = whitening[:, :2].transpose(2, 0, 1) @ lens.by_parameters(camera, found.rays)
+    by_camera *= cauchy_weight((scaled**2).sum(0))[:, None, None] ** 0.5
+    # With the lens's derivative in the whitening, the rest is that of a pinhole.
     whitening[:2, :2] = np.einsum("ijn,njk->ikn", whitening[:2, :2], lens.by_ray(camera, found.rays))
-    errors = found.errors / spread
-    by_camera *= cauchy_weight((errors**2).sum(0))[:, None, None] ** 0.5
-    errors, by_pose, by_landmark = global_bundle.jacobians(
-        _NORMALISED, found.T, found.points, errors, whitening
+    scaled, by_pose, by_landmark = global_bundle.jacobians(
+        _NORMALISED, found.T, found.points, scaled, whitening
     )
-    errors *= spread
+    errors = spread * scaled
     part = global_bundle.eliminate(map_, chunk, errors, by_pose, by_landmark, terms, _POINT_DAMPING)
-    with_landmarks = sum_by(chunk.landmark_of, by_landmark.T @ by_camera, len(chunk.landmarks))
+
+    F = part.inverse_U @ sum_by(chunk.landmark_of, by_landmark.T @ by_camera, len(chunk.landmarks))
+    F_rows, J = F.reshape(-1, 5), by_camera.reshape(-1, 5)
+    own = J.T @ np.column_stack([J, errors.T.ravel()]) - F_rows.T @ np.column_stack([F_rows, part.e.ravel()])
     with_poses = sum_by(chunk.keyframe_of, by_pose.T @ by_camera, len(chunk.keyframes))
-    reduced = part.inverse_U @ with_landmarks
-    F, J = reduced.reshape(-1, 5), by_camera.reshape(-1, 5)
-    own = J.T @ np.column_stack([J, errors.T.ravel()]) - F.T @ np.column_stack([F, part.e.ravel()])
-    return own, with_poses - (part.E_transposed.T @ F).reshape(-1, 6, 5), part, reduced
+    return _Reduced(own, with_poses - (part.E_transposed.T @ F_rows).reshape(-1, 6, 5), F, part)
+
+
+def _point_steps(
+    map_: Map,
+    chunk: Chunk,
+    part: _Reduced,
+    camera_step: lens.Parameters,
+    pose_steps: Float[np.ndarray, "keyframes 6"],
+) -> Float[np.ndarray, "landmarks 4"]:
+    """In the anchors' new frames. In their old ones, a step of the whole map would be far from linear."""
+    landmarks = part.landmarks._replace(e=part.landmarks.e - part.F @ camera_step)
+    steps = landmarks.point_steps(pose_steps[chunk.keyframes])
+    anchors, points, *_ = take(map_.landmarks, chunk.landmarks)
+    by_anchor = projection.pose_jacobian(_NORMALISED, points.T)
+    steps[:, (0, 1, 3)] += np.einsum("ijn,nj->ni", by_anchor, pose_steps[anchors])
+    return steps
 
 
 def _moved(

@@ -14,7 +14,7 @@ from jvo.mapping.calibration import Prior, calibrate
 from jvo.mapping.map import Factors, Frames, Keyframes, Landmarks, Map, Observations, layout
 from jvo.mapping.undistortion import seen_through
 from jvo.slam.self_calibration import contradiction
-from tests.mapping.flights import error
+from tests.mapping.flights import CAMERA, error, line, mapped
 
 GUESS = Camera.from_fov(70, width=640, height=480)
 NOISE = 0.3
@@ -141,3 +141,8 @@ def test_observations_pass_to_another_camera_with_their_covariances():
     np.testing.assert_allclose(bent.covariances[0], scatter, atol=0.03 * scatter.max())
     narrower = seen_through(map_, GUESS, camera(900)).observations.image_pixels
     assert 0 < len(narrower) < len(seen.pixels) / 2 and (narrower > -0.5).all()
+
+
+@pytest.mark.parametrize("path", [line(0, 0.1)[:0], line(0, 0.1), line(0, 1)])
+def test_a_map_with_next_to_nothing_in_it_contradicts_nothing(path):
+    assert contradiction(mapped(path)[0], CAMERA) is None
