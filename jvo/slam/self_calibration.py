@@ -1,9 +1,11 @@
 """Learns a camera from its recording: first from short parts, which write nothing, and last from the map."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +29,7 @@ from jvo.tracking.sensors.rig import Mode
 _SHORT, _LONG = 24, 100  # The keyframes of a part.
 _FAR = 0.25  # A part that changes the camera by more was tracked badly, and is tracked again.
 _MOST_REPEATS = 3
+_WIDE = 0.55  # The second guess's focal length over the first's: 104 degrees for 70.
 # Deviations of the focal length, as shares of it.
 _GUESSED, _STATED = 0.4, 0.2  # Before any image is seen.
 _SHOWN, _GOOD_ENOUGH = 0.08, 0.06
@@ -40,7 +43,9 @@ class _Part(NamedTuple):
     """What has come of tracking some of the frames."""
 
     calibration: Calibration
+    change: float  # Of the camera, as `lens.difference` measures it.
     frames: int
+    inliers: float  # The frames' mean.
     is_unbroken: bool
 
 
@@ -48,18 +53,34 @@ def probe(calibration: Calibration, mode: Mode, config: SlamConfig, mask: Path |
     """Tracks one short part after another, until one that is tracked well has shown the focal length."""
     track_part = functools.partial(_track_part, mode=mode, config=with_fixed_lens(config), mask=mask)
     start, repeats, count = 0, 0, len(calibration.recording)
-    while start < count:
-        before = calibration.camera
-        calibration, frames, is_unbroken = track_part(calibration, start, _SHORT)
-        if lens.difference(before, calibration.camera) > _FAR and repeats < _MOST_REPEATS:
+    part = _first_part(calibration, track_part)
+    while True:
+        deviation = part.calibration.focal_deviation or math.inf
+        if part.change > _FAR and repeats < _MOST_REPEATS:
             repeats += 1
-        elif (calibration.focal_deviation or math.inf) < _GOOD_ENOUGH / (1 if is_unbroken else 2):
+        elif deviation < _GOOD_ENOUGH / (1 if part.is_unbroken else 2) or start + part.frames >= count:
             break
         else:
-            start += frames
-    if calibration.provisional or calibration.focal_deviation is None:
-        return calibration
-    return track_part(calibration, max(0, min(start, count - frames * _LONG // _SHORT)), _LONG).calibration
+            start += part.frames
+        part = track_part(part.calibration, start, _SHORT)
+    if calibration.provisional or part.calibration.focal_deviation is None:
+        return part.calibration
+    start = max(0, min(start, count - part.frames * _LONG // _SHORT))
+    return track_part(part.calibration, start, _LONG).calibration
+
+
+def _first_part(calibration: Calibration, track_part: Callable[[Calibration, int, int], _Part]) -> _Part:
+    """Far too narrow a guess loses the very tracks that would show it, so a wide one gets a turn too."""
+    part, guess = track_part(calibration, 0, _SHORT), calibration.camera
+    if part.is_unbroken or part.change > _FAR or calibration.guess.origin != "default":
+        return part
+    recording = calibration.recording.with_camera(
+        dataclasses.replace(guess, fx=_WIDE * guess.fx, fy=_WIDE * guess.fy)
+    )
+    wide = track_part(calibration._replace(recording=recording, seconds=part.calibration.seconds), 0, _SHORT)
+    if wide.calibration.focal_deviation and wide.inliers > part.inliers:
+        return wide
+    return part._replace(calibration=part.calibration._replace(seconds=wide.calibration.seconds))
 
 
 def refined(calibration: Calibration, map_: Map) -> tuple[Calibration, Map]:
@@ -83,20 +104,31 @@ def _track_part(
     recording = as_needed(calibration.recording, mode).select(start)
     usable = None if mask is None else recording.read_mask(mask)
     with Slam(recording.require_camera(), mode, config=config, mask=usable) as slam:
-        began, frames = time.perf_counter(), _follow(slam, recording, keyframes)
-        calibration, _ = _learned(calibration, map_ := slam.finish())
-    seconds = calibration.seconds + time.perf_counter() - began
-    return _Part(calibration._replace(seconds=seconds), frames, not map_.keyframes.parts.any())
+        began = time.perf_counter()
+        frames, inliers = _follow(slam, recording, keyframes)
+        learned, _ = _learned(calibration, map_ := slam.finish())
+    return _Part(
+        calibration=learned._replace(seconds=calibration.seconds + time.perf_counter() - began),
+        change=lens.difference(calibration.camera, learned.camera),
+        frames=frames,
+        inliers=inliers,
+        is_unbroken=not map_.keyframes.parts.any(),
+    )
 
 
-def _follow(slam: Slam, recording: Recording, keyframes: int) -> int:
-    """A bad frame ends the recording. It is reported by the pass that keeps the poses before it."""
+def _follow(slam: Slam, recording: Recording, keyframes: int) -> tuple[int, float]:
+    """Gives the number of frames that made those keyframes, and their mean number of inliers.
+
+    A bad frame ends the recording. It is reported by the pass that keeps the poses before it.
+    """
+    inliers = []
     with contextlib.closing(recording.frames()) as frames, contextlib.suppress(UserError):
-        for frame, estimate in slam.follow(frames):
+        for _, estimate in slam.follow(frames):
+            inliers.append(estimate.odometry.inliers)
             keyframes -= estimate.odometry.is_keyframe
             if not keyframes:
-                return frame.index + 1
-    return len(recording)
+                break
+    return len(recording) if keyframes else len(inliers), sum(inliers) / max(len(inliers), 1)
 
 
 def _learned(calibration: Calibration, map_: Map) -> tuple[Calibration, Fit | None]:
