@@ -22,9 +22,7 @@ from jvo.mapping.normal_equations import Terms, sum_by
 from jvo.mapping.residuals import cauchy_loss, cauchy_weight, point_transform, projection
 
 _CHUNK = 4096  # Observations whose Jacobians fit a second-level cache.
-_ROUNDING = (
-    8  # Of a sum, in units of the last place. A diagonal that is raised by it stays positive definite.
-)
+_ROUNDING = 8  # Of a sum, in its last place. A diagonal that is raised by it stays positive definite.
 OUTLIER = 5.0**2  # A chi-squared, over an observation's three coordinates.
 _CONVERGED = 2e-3  # The share by which the last step lowered the cost.
 _STIFFNESS = 2e-4  # In radians: about what the observations allow of the turn between two keyframes.

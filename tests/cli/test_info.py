@@ -40,6 +40,7 @@ def test_a_recording_is_described(info, folder):
         "camera": "fx 60, fy 62, cx 39, cy 30.5; 67 degrees wide",
         "baseline": "0.1200 m",
         "depth": "median 2.000 m; 100% of pixels have a reading",
+        "IMU": "none",
         "ground truth": "3 poses, which cover 3 of the 5 frames; a path of 2.00 m",
         "actions": "3 forward, 1 left, 0 right",
     }
