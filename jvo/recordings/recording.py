@@ -83,7 +83,7 @@ class Recording:
     @property
     def stored_camera(self) -> Camera | None:
         """The camera of the frames as they are stored, with its distortion."""
-        return self._decoder.left_view and self._decoder.left_view.raw
+        return self._decoder.left_view.raw if self._decoder.left_view else None
 
     @property
     def imu(self) -> Imu | None:
