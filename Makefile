@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install peers quickstart test test-fast test-newest lint lock reference
+.PHONY: install peers quickstart test test-all test-fast test-newest lint lock reference
 
 install: $(INSTALLED)
 
@@ -33,10 +34,13 @@ $(PEERS): | $(INSTALLED)
 	touch $@
 
 test: lint peers
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not thorough"
+
+test-all: lint peers
+	$(PYTEST)
 
 test-fast: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+	$(PYTEST) -m "not slow"
 
 # What the lock file hides: the wheel on the newest Python, with the newest dependencies.
 test-newest: install

@@ -8,10 +8,12 @@ from hypothesis import settings
 
 from jvo.cli import run
 from tests import compiling
+from tests.thorough import THOROUGH
 
 # Set through the environment, so that tests which need no JAX never import it.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin on the other worker's core.
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA aborts on a flag that it does not know.
     # Its older code generator compiles several times as fast, and compiling is most of these tests' time.
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
@@ -41,6 +43,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(_SLOW):
             item.add_marker(pytest.mark.slow)
+        if THOROUGH.search(item.nodeid):
+            item.add_marker(pytest.mark.thorough)
     items.sort(key=lambda item: [*map(item.nodeid.startswith, _FIRST), True].index(True))
 
 

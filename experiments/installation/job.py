@@ -31,9 +31,9 @@ def jvo(*arguments: object) -> str:
     return subprocess.check_output([Path(sys.executable).with_name("jvo"), *map(str, arguments)], text=True)
 
 
-def track(recording: Path, *flags: str, frames: int) -> Path:
+def track(recording: Path, *, frames: int) -> Path:
     out = Path("results", recording.stem)
-    jvo("track", recording, *flags, "--out", out)
+    jvo("track", recording, "--out", out)
     summary = json.loads((out / "summary.json").read_text())
     print(f"Tracked {recording.name}: {summary['frames']} frames, {summary['lost_frames']} lost.")
     assert summary["frames"] == frames and summary["lost_frames"] <= frames // 20
@@ -47,7 +47,7 @@ def score(recording: Path, trajectory: Path, *, at_most: float) -> None:
 
 
 def use_real_recordings(data: Path) -> None:
-    track(data / "videos/gopro_max.mp4", "--fov", "100", frames=315)
+    track(data / "videos/gopro_max.mp4", frames=315)
     kitti = data / "kitti/sequences/06"
     score(kitti, track(kitti, frames=51), at_most=0.2)
     described = jvo(

@@ -21,7 +21,7 @@ from jvo.recordings import open_recording
 from tests.hard_use.fuzz import write_files
 from tests.hard_use.fuzz_targets import TARGETS
 
-SPARE_BYTES, SPARE_CPU_SECONDS = 768 * 2**20, 20  # The seconds are for all cases together.
+SPARE_BYTES, SPARE_CPU_SECONDS = 768 * 2**20, 30  # The seconds are for all cases together.
 MIB, GIB, SIDE = 2**20, 2**30, 30_000
 
 

@@ -19,6 +19,9 @@ HERE = Path(__file__).parent
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 def test_oversized_inputs_are_refused_with_little_memory_and_time(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(HERE.parents[1]), "TMPDIR": str(tmp_path)}
+    environment["MALLOC_ARENA_MAX"] = (
+        "1"  # Or each new thread reserves 64 MiB of the addresses that are capped.
+    )
     command = [sys.executable, HERE / "oversized.py"]
     child = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert child.returncode == 0, child.stdout[-500:] + child.stderr
