@@ -91,6 +91,10 @@ class Recording:
         return self._imu_loader.loaded[0] if self._imu_loader else None
 
     @property
+    def has_usable_imu(self) -> bool:
+        return self.imu is not None and not self.imu.unusable
+
+    @property
     def imu_notes(self) -> tuple[str, ...]:
         """The IMU's own notes, or why it is left out. They are not in `notes`, as they need it read."""
         return self._imu_loader.loaded[1] if self._imu_loader else ()

@@ -84,9 +84,7 @@ def map_refines_camera(recording: Recording, mode: Mode, *, loops: bool, earlier
 
     Dense factors, an IMU's scale and an earlier map are measured with a camera that must then stay as it is.
     """
-    return (
-        mode == "mono" and loops and not earlier and (recording.imu is None or bool(recording.imu.unusable))
-    )
+    return mode == "mono" and loops and not earlier and not recording.has_usable_imu
 
 
 def track_recording(

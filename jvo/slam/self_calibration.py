@@ -19,7 +19,7 @@ from jvo.mapping import lens
 from jvo.mapping.calibration import Fit, Prior, calibrate
 from jvo.mapping.map import Map, take
 from jvo.mapping.undistortion import seen_through
-from jvo.recordings import Recording
+from jvo.recordings import Imu, Recording
 from jvo.slam.calibration import Calibration, with_fixed_lens
 from jvo.slam.config import SlamConfig
 from jvo.slam.system import Slam
@@ -103,7 +103,9 @@ def _track_part(
 ) -> _Part:
     recording = as_needed(calibration.recording, mode).select(start)
     usable = None if mask is None else recording.read_mask(mask)
-    with Slam(recording.require_camera(), mode, config=config, mask=usable) as slam:
+    # An IMU with no samples changes no pose, and spares the run that follows a compilation of its own.
+    imu = Imu() if recording.has_usable_imu else None
+    with Slam(recording.require_camera(), mode, config=config, mask=usable, imu=imu) as slam:
         began = time.perf_counter()
         frames, inliers = _follow(slam, recording, keyframes)
         learned, _ = _learned(calibration, map_ := slam.finish())
