@@ -23,8 +23,10 @@ from jvo.recordings.rendered.scene import CAMERA, pose
 from jvo.training import Results
 
 ROOT = Path(__file__).parents[1]
-PUBLISHED = r"KITTI|kitti|DATA/|LOG_DIR|odometry\.yaml|paper-|import|\.bag|V1_01|MH_01|mav0"
-SLOW = r"sweep|tfds|prepare|data/gibson|matches|--weights|--refine|--imu |planner=|saved_model|onnx"
+PUBLISHED = r"KITTI|kitti|DATA/|LOG_DIR|odometry\.yaml|paper-|import|\.bag|V1_01|MH_01|mav0|camera:0|rtsp:"
+SLOW = (
+    r"sweep|tfds|prepare|data/gibson|matches|--weights|--refine|--imu |planner=|results/jvo|saved_model|onnx"
+)
 
 
 def commands_of(page):

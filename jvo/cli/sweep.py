@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from jvo.cli.run_flags import add_comet, add_overrides, refuse_out
 from jvo.errors import JvoError, UserError
 from jvo.report.columns import aligned
+from jvo.support import processes
+from jvo.support.processes import Job
 
 if TYPE_CHECKING:
-    from jvo.sweeps.processes import Job
     from jvo.sweeps.sweep import Row, Run
 
 
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from jvo.config.schema import build, to_plain
     from jvo.config.settings import override, read_settings
-    from jvo.sweeps import bayes, processes, sweep
+    from jvo.sweeps import bayes, sweep
     from jvo.sweeps.space import Search, list_trials
     from jvo.sweeps.sweep_file import read_sweep
 
@@ -41,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     search, space = read_sweep(arguments.sweep, lambda text: _say(f"note: {text}"))
     flags = {name: value for name in ("trials", "metric") if (value := getattr(arguments, name)) is not None}
     search = build(Search, to_plain(search) | flags)
-    trials, out, named = list_trials(search, space), arguments.out, _named_devices(arguments.devices)
+    trials, out, named = list_trials(search, space), arguments.out, processes.named_devices(arguments.devices)
     config = _check(arguments, sweep.list_runs(trials, 1, 0))
     count, adaptive = len(trials), search.search == "bayes"
     trials = trials[: bayes.RANDOM_TRIALS] if adaptive else trials
@@ -51,10 +52,10 @@ def run(arguments: argparse.Namespace) -> None:
         _say("note: the trials have different losses, so the mildest will rank first. Set another --metric.")
     failed = []
 
-    def finished(job: "Job", status: int) -> None:
+    def finished(job: Job, status: int) -> None:
         if status:
             failed.append(job)
-            _say(f"{job.name} failed: {job.log.read_text(errors='replace').strip().rpartition(chr(10))[2]}")
+            _say(f"{job.name} failed: {job.last_words()}")
         else:
             _say(f"{job.name}  {metric} {_number(sweep.read_score(out / job.name, metric))}")
 
@@ -91,13 +92,6 @@ def run(arguments: argparse.Namespace) -> None:
         )
 
 
-def _named_devices(text: str | None) -> list[str | None]:
-    names = [] if text is None else [name.strip() for name in text.split(",")]
-    if not all(names):
-        raise UserError(f"--devices is '{text}'. Give the GPUs' numbers, as in 0,1.")
-    return [*names]
-
-
 def _check(arguments: argparse.Namespace, runs: Sequence["Run"]) -> Any:
     """Builds every trial's config before any is run, and returns the first."""
     import jax
@@ -116,13 +110,12 @@ def _check(arguments: argparse.Namespace, runs: Sequence["Run"]) -> Any:
     return configs[0]
 
 
-def _job(arguments: argparse.Namespace, run: "Run") -> "Job":
-    from jvo.sweeps.processes import Job
+def _job(arguments: argparse.Namespace, run: "Run") -> Job:
     from jvo.sweeps.sweep import as_overrides
 
     flags = [f"--config={arguments.config}", *([f"--comet={arguments.comet}"] if arguments.comet else [])]
     own = as_overrides({**run.values, "out": str(arguments.out / run.name)})
-    return Job(run.name, [*flags, *arguments.overrides, *own], arguments.out / f"{run.name}.log")
+    return Job(run.name, ["train", *flags, *arguments.overrides, *own], arguments.out / f"{run.name}.log")
 
 
 def _print_table(rows: Sequence["Row"], metric: str) -> None:

@@ -1,35 +1,40 @@
-"""`jvo track PATH --out DIR`: a recording's trajectory, with no training."""
+"""`jvo track PATH --out DIR`: a recording's trajectory, with no training. It hands on other inputs."""
 
 import argparse
 import contextlib
+import functools
 import gc
 import os
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from jvo.cli import track_live
 from jvo.cli.outputs import check_apart
-from jvo.cli.recording_flags import add_recording_flags, open_from_flags, recording_options
+from jvo.cli.recording_flags import add_recording_flags, open_from_flags
+from jvo.cli.track_flags import note, origin, read_config, split_inputs
+from jvo.errors import UserError
 from jvo.support.files import make_output_folder
 from jvo.support.signals import end_as
 
 if TYPE_CHECKING:
-    from jvo.recordings import Frame, Recording
-    from jvo.report.growing_path import Viewer
-    from jvo.slam.run import Prior, Watcher
-    from jvo.tracking import Estimate, Tracker
-
-_SECONDS_BETWEEN_LINES = 5.0  # Of progress, when standard error is not a terminal.
+    from jvo.recordings import Recording
+    from jvo.slam.run import Prior
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", type=Path, help="a video, a bag, a folder of images or a data set's sequence")
-    add("overrides", nargs="*", metavar="key=value", help="config keys, as in window.keyframes=12")
+    add(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="a video, a bag, a folder of images or a data set's sequence, or several; camera:N, a URL or a "
+        "pipe (- for standard input); or a config key, as in window.keyframes=12",
+    )
     add("--config", type=Path, metavar="FILE", help="settings, such as a result's config.yaml")
-    add("--out", type=Path, required=True, metavar="DIR", help="for the trajectory, the map and the report")
+    add("--out", type=Path, metavar="DIR", help="for the path, the map and the report; optional when live")
     add(
         "--mode",
         type=str.lower,
@@ -46,49 +51,70 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     mapping("--no-loops", action="store_true", help="keep to odometry: close no loops, and save no map")
     add("--show", action="store_true", help="draw the path, the tracks and the map live (the rerun extra)")
+    add = parser.add_argument_group("several recordings", "Each one's result goes to DIR/NAME.").add_argument
+    add("--jobs", type=int, metavar="N", help="how many at a time (default: one for each GPU, or each core)")
+    add("--devices", metavar="0,1,...", help="the GPUs to use (default: all)")
     add_recording_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     began = time.perf_counter()
+    arguments.inputs, arguments.overrides = split_inputs(arguments.inputs)
+    if not arguments.inputs:
+        raise UserError("there is no INPUT. See 'jvo track --help'.")
     if "numpy" not in sys.modules:
         _spare_threads(keep_for_network=arguments.prior is not None)
         gc.set_threshold(
             50_000
         )  # With Python's default, the imports are searched for garbage again and again.
-    recording = open_from_flags(arguments.path, arguments)
-    check_apart(arguments.out, [arguments.path, recording.path])
-    for note in recording.notes:
-        _note(note)
+    from jvo.recordings.live import is_live
+
+    if any(map(is_live, arguments.inputs)):
+        track_live.run(arguments, began)
+    elif arguments.out is None:
+        raise UserError("a recording needs --out DIR, for its result. See 'jvo track --help'.")
+    elif len(arguments.inputs) > 1 or arguments.jobs is not None or arguments.devices is not None:
+        from jvo.cli import track_several
+
+        track_several.run(arguments)
+    else:
+        _track_one(Path(arguments.inputs[0]), arguments, began)
+
+
+def _track_one(path: Path, arguments: argparse.Namespace, began: float) -> None:
+    recording = open_from_flags(path, arguments)
+    check_apart(arguments.out, [path, recording.path])
+    for text in recording.notes:
+        note(text)
     if arguments.mask:
         recording.read_mask(arguments.mask)  # So that a fault in it is reported before anything is compiled.
 
     import numpy as np
 
-    from jvo.config.schema import build
-    from jvo.config.settings import override, read_settings
+    from jvo.cli.track_display import Display
     from jvo.recordings.checks import check_rig
+    from jvo.recordings.checksum import imu_checksum
     from jvo.report.tracking import findings
-    from jvo.slam import SlamConfig, results
+    from jvo.slam import results
     from jvo.slam.calibration import calibrate, is_estimated
-    from jvo.slam.run import map_refines_camera, open_earlier, track_recording
+    from jvo.slam.run import map_refines_camera, track_recording
+    from jvo.slam.starting import open_earlier
     from jvo.tasks import matches
     from jvo.tracking.runtime.inputs import choose_mode
 
-    settings = override(read_settings(*filter(None, [arguments.config])), arguments.overrides)
-    config = build(SlamConfig, settings.values, origins=settings.origins)
-    mode = choose_mode(recording, arguments.mode)
+    config = read_config(arguments)
+    mode, imu_sum = choose_mode(recording, arguments.mode), imu_checksum(recording)
     estimates_camera = is_estimated(recording, mode, refine=arguments.refine_calib)
     recording, rig = check_rig(recording, mode)
-    for note in rig.notes:
-        _note(note)
+    for text in rig.notes:
+        note(text)
     if mode == "rgbd" and (depth := recording.frame(0).depth) is not None and depth.any():
-        _note(f"the first frame's median depth is {np.median(depth[depth > 0]):.3f} m.")
+        note(f"the first frame's median depth is {np.median(depth[depth > 0]):.3f} m.")
     earlier = arguments.map and open_earlier(arguments.map)
     make_output_folder(arguments.out, results.FILES)  # Before any model is loaded.
     weights = None if arguments.weights is None else matches.load_weights(arguments.weights)
     if estimates_camera:
-        _note("estimating the camera, after compiling if this sensor and size are new.")
+        note("estimating the camera, after compiling if this sensor and size are new.")
     provisional = map_refines_camera(recording, mode, loops=not arguments.no_loops, earlier=bool(earlier))
     calibration = calibrate(
         recording,
@@ -99,7 +125,10 @@ def run(arguments: argparse.Namespace) -> None:
         provisional=provisional,
     )
     recording = calibration.recording
-    with _watcher(recording, arguments) as (watch, viewer), _prior(recording, arguments.prior) as prior:
+    with (
+        Display(len(recording), arguments.out if arguments.show else None) as display,
+        _prior(recording, arguments.prior) as prior,
+    ):
         summary, overview, signals = track_recording(
             calibration,
             mode,
@@ -110,12 +139,11 @@ def run(arguments: argparse.Namespace) -> None:
             earlier=earlier,
             prior=prior,
             weights=weights,
-            origin=_origin(arguments) | {"rig": rig.as_json()},
-            watch=watch,
+            origin=origin(arguments, path) | {"rig": rig.as_json(), "imu_checksum": imu_sum},
+            watch=functools.partial(display.watch, recording.require_camera()),
             began=began,
         )
-        if viewer and overview:
-            viewer.draw_map(*overview)
+        display.show_map(overview)
     print(*findings(summary), sep="\n")
     print(f"The poses are in {arguments.out / results.TRAJECTORY}; see {arguments.out / results.REPORT}.")
     if signals:
@@ -131,25 +159,6 @@ def _spare_threads(*, keep_for_network: bool) -> None:
         os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
 
 
-def _note(text: str) -> None:
-    print(f"note: {text}", file=sys.stderr)
-
-
-def _origin(arguments: argparse.Namespace) -> dict[str, Any]:
-    """What it takes to open the same frames again, and what else shaped the poses."""
-    calib = arguments.calib and [str(path.absolute()) for path in arguments.calib]
-    weights = arguments.weights
-    return {
-        "recording_options": {**recording_options(arguments), "calib": calib},
-        "refine_calib": arguments.refine_calib,
-        "selection": [arguments.start, arguments.stop, arguments.stride],
-        "map": arguments.map and str(arguments.map.absolute()),
-        "mask": arguments.mask and str(arguments.mask.absolute()),
-        "prior": arguments.prior and str(arguments.prior.absolute()),
-        "weights": weights if weights in (None, "shipped") else str(Path(weights).absolute()),
-    }
-
-
 @contextlib.contextmanager
 def _prior(recording: "Recording", run: Path | None) -> "Iterator[Prior | None]":
     if run is None:
@@ -161,44 +170,3 @@ def _prior(recording: "Recording", run: Path | None) -> "Iterator[Prior | None]"
     motions, metric = motion_prior(load_run(run), recording)
     with contextlib.closing(motions):
         yield Prior(motions, metric)
-
-
-@contextlib.contextmanager
-def _watcher(
-    recording: "Recording", arguments: argparse.Namespace
-) -> "Iterator[tuple[Watcher, Viewer | None]]":
-    """Shows progress on standard error, and feeds Rerun if that was asked for."""
-    import rich.console
-    import rich.progress
-
-    from jvo.report.growing_path import DRAWING, GrowingPath, Viewer
-    from jvo.trajectory import Trajectory
-
-    with contextlib.ExitStack() as stack:
-        viewer, path = None, GrowingPath()
-        if arguments.show:
-            viewer = stack.enter_context(Viewer(arguments.out / DRAWING, _note))
-            make_output_folder(arguments.out, [DRAWING])
-        terminal = rich.console.Console(stderr=True)
-        bar = rich.progress.Progress(console=terminal, transient=True, refresh_per_second=4)
-        task = bar.add_task("compiling (the first time for a sensor and size)", total=len(recording))
-        if terminal.is_terminal:
-            stack.enter_context(bar)
-        last_line = time.perf_counter()
-
-        def watch(tracker: "Tracker", frame: "Frame", estimate: "Estimate") -> None:
-            nonlocal last_line
-            if viewer is not None:
-                pose, status = estimate.T_world_camera, estimate.status.name.lower()
-                path.extend(Trajectory(pose[None]))
-                viewer.draw(path)
-                viewer.draw_view(recording.require_camera(), pose, frame.image, tracker.matches(), status)
-                if estimate.is_keyframe:
-                    viewer.draw_landmarks(tracker.landmarks())
-            state = f"{estimate.status.name.lower():8} {estimate.inliers:3} inliers"
-            bar.update(task, completed=frame.index + 1, description=state)
-            if not terminal.is_terminal and time.perf_counter() - last_line > _SECONDS_BETWEEN_LINES:
-                print(f"frame {frame.index + 1} of {len(recording)}: {state}", file=sys.stderr)
-                last_line = time.perf_counter()
-
-        yield watch, viewer

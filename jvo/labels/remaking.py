@@ -29,17 +29,9 @@ from jvo.training.console import note
 
 def up_to_date(summary: Summary) -> Summary:
     """This result if it is of the recording as that is now, and otherwise one that is."""
-    if (stored := summary.checksum) is None:
+    if (change := _change(summary)) is None:
         return summary
-    selection = summary.selection
-    recording = summary.open_as_given().select(selection.start, selection.stop, selection.step)
-    recording = recording.select(stop=stored.frames) if summary.interrupted else recording
-    mode, as_tracked = choose_mode(recording, summary.mode), recording
-    with contextlib.suppress(UserError):  # Frames of another size have changed.
-        as_tracked = summary.as_tracked(recording)
-    as_tracked = as_tracked.decoding(grey=stored.channels == 1, depth=mode == "rgbd", right=mode == "stereo")
-    if (now := _checksum(as_tracked, summary)) == repr(stored):
-        return summary
+    recording, now = change
     folder = cache_folder() / "labels" / source_key([summary.folder / results.SUMMARY], now)
     note(f"{summary.folder}: {recording.path} has changed since, so the labels are made again in {folder}.")
     if not folder.exists():
@@ -48,6 +40,26 @@ def up_to_date(summary: Summary) -> Summary:
         except UserError as error:
             raise UserError(f"{summary.folder}: its recording has changed, and fails now. {error}") from error
     return read_summary(folder)
+
+
+def has_changed(summary: Summary) -> bool:
+    """Whether the recording's frames, times or calibration are no longer those that were tracked."""
+    return _change(summary) is not None
+
+
+def _change(summary: Summary) -> tuple[Recording, str] | None:
+    """The recording and its checksum as they are now, if that is not the result's."""
+    if (stored := summary.checksum) is None:
+        return None
+    selection = summary.selection
+    recording = summary.open_as_given().select(selection.start, selection.stop, selection.step)
+    recording = recording.select(stop=stored.frames) if summary.interrupted else recording
+    mode, as_tracked = choose_mode(recording, summary.mode), recording
+    with contextlib.suppress(UserError):  # Frames of another size have changed.
+        as_tracked = summary.as_tracked(recording)
+    as_tracked = as_tracked.decoding(grey=stored.channels == 1, depth=mode == "rgbd", right=mode == "stereo")
+    now = _checksum(as_tracked, summary)
+    return None if now == repr(stored) else (recording, now)
 
 
 def _checksum(recording: Recording, summary: Summary) -> str:

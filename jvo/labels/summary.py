@@ -91,6 +91,8 @@ def read_summary(folder: Path) -> Summary:
     with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError, OverflowError):
         if stored["format_version"] > results.FORMAT_VERSION:
             raise UserError(f"{path}: was written by a later jvo. Update this one.")
+        if stored.get("live"):
+            raise UserError(f"{folder}: was tracked live, so its frames are gone. Track a recording instead.")
         with contextlib.suppress(UserError):
             if summary := _checked(folder, stored):
                 return summary

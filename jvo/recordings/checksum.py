@@ -35,6 +35,15 @@ class Checksum:
         return dataclasses.replace(self, frames=self.frames + 1, crc32=crc32)
 
 
+def imu_checksum(recording: Recording) -> int | None:
+    """Of the IMU's samples and calibration, if there is one."""
+    if (imu := recording.imu) is None:
+        return None
+    samples = imu.stamps, imu.angular_velocities, imu.accelerations
+    parts = [part for part in (*samples, imu.time_offset, imu.noise, imu.T_camera_imu) if part is not None]
+    return zlib.crc32(b"".join(np.array(part, "<f8").tobytes() for part in parts))
+
+
 def stored_in(recording: Recording) -> list[Path]:
     """The recording's own file or folder, and any other folder that holds its images, as a list may name."""
     source = recording._decoder.source

@@ -22,6 +22,25 @@ def same_shape(size: tuple[int, ...], other: tuple[int, ...]) -> bool:
     return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= max(1 / min(*size, *other), 0.005)
 
 
+def read_mask(path: Path, size: tuple[int, int], view: View | None) -> np.ndarray:
+    """255 where a picture drawn over the raw images is transparent or not black, and otherwise 0."""
+    stored = read_image(path)
+    if stored.shape[1::-1] != size:
+        raise UserError(
+            f"{path}: is {stored.shape[1]}x{stored.shape[0]}, but the images are {size[0]}x"
+            f"{size[1]}. Draw the mask over one of them."
+        )
+    colour, alpha = split_alpha(stored)
+    brightness = colour.max(axis=-1)
+    keep = brightness > brightness.max() / 32  # So paint on a frame works, and labels of 0 and 1 too.
+    if alpha is not None:
+        keep |= alpha[..., 0] < alpha.max() / 2
+    if not keep.any():
+        raise UserError(f"{path}: hides the whole image. Make it white where the scene is.")
+    mask = keep * np.uint8(255)
+    return (view.image(mask) == 255) * np.uint8(255) if view else mask
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Decoder:
     """Indices count all of the source's frames."""
@@ -62,22 +81,7 @@ class Decoder:
         return self.left_view.depth(depth) if self.left_view else depth
 
     def mask(self, path: Path) -> np.ndarray:
-        """255 where a picture drawn over the raw images is transparent or not black, and otherwise 0."""
-        stored = read_image(path)
-        if stored.shape[1::-1] != self.size:
-            raise UserError(
-                f"{path}: is {stored.shape[1]}x{stored.shape[0]}, but the images are {self.size[0]}x"
-                f"{self.size[1]}. Draw the mask over one of them."
-            )
-        colour, alpha = split_alpha(stored)
-        brightness = colour.max(axis=-1)
-        keep = brightness > brightness.max() / 32  # So paint on a frame works, and labels of 0 and 1 too.
-        if alpha is not None:
-            keep |= alpha[..., 0] < alpha.max() / 2
-        if not keep.any():
-            raise UserError(f"{path}: hides the whole image. Make it white where the scene is.")
-        mask = keep * np.uint8(255)
-        return (self.left_view.image(mask) == 255) * np.uint8(255) if self.left_view else mask
+        return read_mask(path, self.size, self.left_view)
 
     def _picture(self, stream: Stream, view: View | None, index: int, channels: int) -> np.ndarray:
         stored = stream.read(index, grey=channels == 1)

@@ -8,10 +8,9 @@ from typing import Literal
 import numpy as np
 
 from jvo.errors import UserError
-from jvo.geometry.camera import Camera
 from jvo.geometry.host import make_pose, rotation_angle
 from jvo.recordings.calibration.reading import read_rig
-from jvo.recordings.calibration.rig import Rig
+from jvo.recordings.calibration.rig import Rig, check_fov, fov_rig
 from jvo.recordings.decoder import Decoder, same_shape
 from jvo.recordings.finding import find_source
 from jvo.recordings.imu.calibration import describes_imu_alone
@@ -56,7 +55,8 @@ def open_recording(
     calib = calib or ()
     files = tuple(map(Path, [calib] if isinstance(calib, Path | str) else calib))
     camera_files = [file for file in files if not describes_imu_alone(file)]
-    _check_options(camera_files, fov_deg, depth_scale, baseline)
+    check_fov(fov_deg, calibrated=bool(camera_files))
+    _check_units(depth_scale, baseline)
     if imu is not None and imu_topic:
         raise UserError("an IMU topic is given beside --imu or --no-imu. Give one of them.")
     choices = Choices(
@@ -141,13 +141,7 @@ def truth_of(recording: Recording) -> Trajectory:
     return truth.noting(f"the ground truth of a recording ({recording.layout})")
 
 
-def _check_options(
-    calib: object, fov_deg: float | None, depth_scale: float | None, baseline: float | None
-) -> None:
-    if calib and fov_deg is not None:
-        raise UserError("both a calibration and a field of view are given. Give one of them.")
-    if fov_deg is not None and not 3.2 < fov_deg < 170:  # The low end catches radians.
-        raise UserError(f"the field of view is {fov_deg}. Give the horizontal one in degrees, from 4 to 169.")
+def _check_units(depth_scale: float | None, baseline: float | None) -> None:
     if depth_scale is not None and not 1 <= depth_scale <= MAX_MAGNITUDE:
         raise UserError(f"the depth scale is {depth_scale}. Give units per metre: 1000 for millimetres.")
     if baseline is not None and not 0 < baseline <= MAX_MAGNITUDE:
@@ -161,9 +155,7 @@ def _choose_rig(
     size: tuple[int, int],
 ) -> Rig | None:
     if fov_deg is not None:
-        camera = Camera.from_fov(fov_deg, width=size[0], height=size[1])
-        camera = dataclasses.replace(camera, fy=camera.fy * source.pixel_aspect)
-        return Rig(origin="the field of view", left=camera)
+        return fov_rig(fov_deg, *size, source.pixel_aspect)
     if not calib:
         return source.read_rig()
     return read_rig(calib, colour=source.colour_pair)

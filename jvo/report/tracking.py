@@ -24,7 +24,7 @@ class Snapshot(NamedTuple):
 
 
 class Series(NamedTuple):
-    numbers: range  # Of the frames, in the whole recording.
+    numbers: Sequence[int]  # Of the frames, in the whole recording.
     inliers: Int[np.ndarray, " frames"]
     deviations: Float[np.ndarray, "frames 2"]  # Of each motion's translation and rotation.
     tracked: Bool[np.ndarray, " frames"]
@@ -39,6 +39,8 @@ def findings(summary: Mapping[str, Any]) -> list[str]:
     said += [note[0].upper() + note[1:] for note in summary.get("rig", {}).get("notes", ())]
     said += summary.get("camera", {}).get("notes", ())
     said += summary.get("imu_notes", ())
+    if dropped := summary.get("dropped_frames"):
+        said.append(f"{dropped} more frames were dropped to keep pace with the source.")
     if summary["interrupted"]:
         said.append("The run was interrupted. The poses so far are kept.")
     if (agreement := summary["prior_agreement"]) is not None:

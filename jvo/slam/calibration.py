@@ -11,7 +11,7 @@ from jvo.errors import UserError
 from jvo.geometry.camera import Camera
 from jvo.mapping.map import Map
 from jvo.recordings import Recording
-from jvo.recordings.stored_rig import Guess, first_guess
+from jvo.recordings.stored_rig import Guess, Origin, first_guess
 from jvo.slam.config import SlamConfig
 from jvo.tracking.sensors.rig import Mode
 
@@ -100,14 +100,24 @@ def as_json(calibration: Calibration, tracked_with: Camera, mode: Mode) -> dict[
         notes.append(_estimate_note(calibration))
     if (contradiction := calibration.contradiction) is not None:
         notes.append(_contradiction_note(calibration.recording.require_camera(), contradiction, mode))
-    return {
-        **dataclasses.asdict(camera),
-        "fov_deg": _fov_deg(camera),
+    return kept_as_json(camera, calibration.guess.origin) | {
         "source": "images" if calibration.focal_deviation else calibration.guess.origin,
-        "first_guess": calibration.guess.origin,
         "focal_deviation": calibration.focal_deviation,
         "tracked_with": dataclasses.asdict(tracked_with) if calibration.estimated else None,
         "notes": notes,
+    }
+
+
+def kept_as_json(camera: Camera, origin: Origin) -> dict[str, Any]:
+    """The same for a camera that is used as it was given."""
+    return {
+        **dataclasses.asdict(camera),
+        "fov_deg": _fov_deg(camera),
+        "source": origin,
+        "first_guess": origin,
+        "focal_deviation": None,
+        "tracked_with": None,
+        "notes": [],
     }
 
 

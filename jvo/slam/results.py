@@ -4,6 +4,7 @@ Until the map is finished, `trajectory.txt` and `map.ply` hold the odometry's po
 is killed keeps those. The corrected ones then replace each file in one step.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +42,17 @@ class Results(RowFiles):
     """Appends frames and landmarks to a folder's files, and keeps the few numbers that the report needs.
 
     A file is created by its first row, so a run that fails at once leaves nothing in the way of the next.
-    Frames are named by `numbers`, their places in the whole recording.
+    Frames are named by `numbers`, their places in the whole recording. A live run appends to those and to
+    `stamps` as its frames come.
     """
 
     def __init__(
-        self, folder: Path, numbers: range, stamps: Float[np.ndarray, " frames"], *, metric: bool
+        self,
+        folder: Path,
+        numbers: Sequence[int],
+        stamps: Sequence[float] | Float[np.ndarray, " frames"],
+        *,
+        metric: bool,
     ) -> None:
         super().__init__(folder)
         self.numbers, self._stamps, self._metric = numbers, stamps, metric
@@ -56,11 +63,12 @@ class Results(RowFiles):
         self.statuses, self._causes, self.inliers, self.is_keyframe = np.zeros((4, len(stamps)), int)
 
     def add_frame(self, estimate: Estimate) -> None:
-        frame = estimate.frame
+        if (frame := estimate.frame) == len(self.statuses):
+            self._make_room()
         self.T_world_camera[frame], self._covariances[frame] = estimate.T_world_camera, estimate.covariance
         self.statuses[frame], self.inliers[frame] = estimate.status, estimate.inliers
         self.is_keyframe[frame], self._causes[frame] = estimate.is_keyframe, estimate.cause
-        pose_row = tum_rows(self._stamps[frame, None], estimate.T_world_camera[None])
+        pose_row = tum_rows(np.array([self._stamps[frame]]), estimate.T_world_camera[None])
         self.append({TRAJECTORY: pose_row, ODOMETRY: pose_row, FRAMES: self._frame_row(frame, pose_row)})
         if estimate.map_number > len(self._starts):
             self._starts.append(frame)
@@ -82,7 +90,7 @@ class Results(RowFiles):
         S_map_camera, self._metric = frame_poses(map_)[: self.count], metric
         self.T_world_camera[: self.count] = similarity.rigid(S_map_camera)
         scales = similarity.scale(S_map_camera)
-        pose_rows = tum_rows(self._stamps[: self.count], self.T_world_camera[: self.count])
+        pose_rows = tum_rows(np.asarray(self._stamps[: self.count]), self.T_world_camera[: self.count])
         write_atomically(self._folder / TRAJECTORY, pose_rows)
         if not np.allclose(scales, 1):  # The covariances are in the trajectory's unit.
             self._covariances[: self.count, :3] *= scales[:, None, None]
@@ -127,7 +135,16 @@ class Results(RowFiles):
         return np.sqrt(self._covariances[: self.count].diagonal(axis1=1, axis2=2).reshape(-1, 2, 3).sum(2))
 
     def trajectory(self) -> Trajectory:
-        return Trajectory(self.T_world_camera[: self.count], self._stamps[: self.count])
+        return Trajectory(self.T_world_camera[: self.count], np.asarray(self._stamps[: self.count]))
+
+    def _make_room(self) -> None:
+        def doubled(rows: np.ndarray) -> np.ndarray:
+            return np.concatenate([rows, np.zeros_like(rows, shape=(len(rows) + 1, *rows.shape[1:]))])
+
+        self.T_world_camera, self._covariances = doubled(self.T_world_camera), doubled(self._covariances)
+        self.statuses, self._causes = doubled(self.statuses), doubled(self._causes)
+        self.inliers, self.is_keyframe = doubled(self.inliers), doubled(self.is_keyframe)
+        self._gravity_camera = doubled(self._gravity_camera)
 
     def _lost_stretches(self) -> list[tuple[int, int]]:
         lost = self.statuses[: self.count] == Status.LOST

@@ -2,14 +2,12 @@
 
 import contextlib
 import itertools
-import json
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import yaml
 from jaxtyping import Float
 
 from jvo.config.schema import to_plain
@@ -17,23 +15,23 @@ from jvo.errors import UserError
 from jvo.geometry.host import make_pose
 from jvo.mapping.colours import paint
 from jvo.mapping.map import Map
-from jvo.mapping.storage import load_map
 from jvo.recordings import Frame, Recording
 from jvo.recordings.checksum import Checksum
 from jvo.recordings.stored_rig import rig_text
-from jvo.report.tracking import Overview, Series, Snapshot, tracking_page
+from jvo.report.tracking import Overview, Snapshot
 from jvo.slam import inertial, results
 from jvo.slam.calibration import Calibration, as_json, reviewed, with_fixed_lens
 from jvo.slam.config import SlamConfig
-from jvo.support.files import make_output_folder, write_atomically
+from jvo.slam.finishing import Finished, overview_of
+from jvo.slam.starting import Earlier, start
+from jvo.support.files import make_output_folder
 from jvo.support.signals import caught_signals
 from jvo.tracking.frontend.learned import Weights
-from jvo.tracking.records import Estimate, Status
+from jvo.tracking.records import Estimate
 from jvo.tracking.runtime.inputs import as_needed
 from jvo.tracking.runtime.scale import LEAST_AGREEMENT
 from jvo.tracking.runtime.tracker import Tracker
 from jvo.tracking.sensors.rig import Mode
-from jvo.trajectory.files.result_folder import read_summary
 
 if TYPE_CHECKING:
     from jvo.slam.system import Slam
@@ -51,13 +49,6 @@ class Prior(NamedTuple):
     metric: bool
 
 
-class Earlier(NamedTuple):
-    """The result of an earlier run, whose map this one is tracked in."""
-
-    map: Map
-    metric: bool
-
-
 class Outcome(NamedTuple):
     summary: dict[str, Any]
     overview: Overview | None
@@ -68,15 +59,6 @@ class _Followed(NamedTuple):
     checksum: Checksum
     snapshots: list[Snapshot]
     failure: UserError | None  # Of a frame that could not be read.
-
-
-def open_earlier(folder: Path) -> Earlier:
-    if not folder.is_dir():
-        raise UserError(f"{folder}: is not a folder. Give --map the --out folder of an earlier `jvo track`.")
-    map_ = load_map(folder)
-    if (summary := read_summary(folder / results.SUMMARY)) is None:
-        return Earlier(map_, bool(map_.keyframes.metric[:1].any()))
-    return Earlier(map_, summary["metric_scale"])  # It also knows of metres that came from a prior.
 
 
 def map_refines_camera(recording: Recording, mode: Mode, *, loops: bool, earlier: bool = False) -> bool:
@@ -125,7 +107,7 @@ def track_recording(
             "on_landmarks": written.add_landmarks,
         }
         tracking = with_fixed_lens(config) if calibration.provisional else config
-        tracker, slam = _start(stack, recording, mode, tracking, loops, earlier, options)
+        tracker, slam = start(stack, recording.require_camera(), mode, tracking, loops, earlier, options)
         ready, signals = time.perf_counter() - calibration.seconds, stack.enter_context(caught_signals())
         followed = _follow(tracker, slam, recording, _guesses(prior, mode, recording), watch, signals)
         if followed.failure and not written.count:
@@ -135,18 +117,19 @@ def track_recording(
         agreement, located, overview = tracker.guess_agreement(), None, None
         metric &= mode != "mono" or agreement is None or agreement >= LEAST_AGREEMENT
         metric |= inertial.has_metres(imu_findings := tracker.imu_findings(), written)
-        if map_ := slam and slam.finish():
+        if map_ := slam.finish() if slam else None:
             calibration, map_ = reviewed(calibration, map_)
-            located = earlier and _is_located(map_, earlier.map)
+            located = earlier and earlier.is_met_by(map_)
             metric = earlier.metric if earlier and located else metric
             written.correct(map_, metric=metric)
         seconds = time.perf_counter() - ready
         if map_:
             if not signals:
                 _paint(map_, calibration.recording)
-            overview = _overview(map_, alone=located is False)
+            overview = overview_of(map_, alone=located is False)
             written.write_map(map_, overview.points, overview.colours)
 
+    finished = Finished(folder, written, followed.snapshots, map_, overview)
     summary = {
         "format_version": results.FORMAT_VERSION,
         "recording": str(recording.path.absolute()),
@@ -158,41 +141,16 @@ def track_recording(
         **inertial.imu_keys(recording.imu, recording.imu_notes, imu_findings, written),
         "prior_agreement": agreement,
         "located": located,
-        **written.counts(),
-        "fixed_share": float(np.median([fixed.mean() for *_, fixed in followed.snapshots] or 0)),
-        "loops": np.array(recording.numbers)[overview.loops].tolist() if overview else [],
-        "map_keyframes": len(map_.keyframes.frames) if map_ else 0,
+        **finished.counts(),
         "interrupted": written.count < len(recording),
         "startup_seconds": ready - began,
         "frames_per_second": written.count / seconds,
     }
-    write_atomically(folder / results.CONFIG, yaml.safe_dump(to_plain(config), sort_keys=False))
-    write_atomically(folder / results.CALIBRATION, rig_text(calibration.recording))
-    write_atomically(folder / results.SUMMARY, json.dumps(summary, indent=2) + "\n")
-    truth = calibration.recording.truth
-    page = tracking_page(summary, written.trajectory(), truth, _series(written), followed.snapshots, overview)
-    write_atomically(folder / results.REPORT, page)
+    with caught_signals() as later:  # A launcher may pass on the signal that ended the run.
+        finished.write(summary, config, rig_text(calibration.recording), calibration.recording.truth)
     if followed.failure:
         raise followed.failure
-    return Outcome(summary, overview, signals)
-
-
-def _start(
-    stack: contextlib.ExitStack,
-    recording: Recording,
-    mode: Mode,
-    config: SlamConfig,
-    loops: bool,
-    earlier: Earlier | None,
-    options: Mapping[str, Any],
-) -> "tuple[Tracker, Slam | None]":
-    camera = recording.require_camera()
-    if not loops:
-        return Tracker(camera, mode, config=config.for_tracker(), **options), None
-    from jvo.slam.system import Slam  # Odometry alone starts without SciPy's sparse matrices.
-
-    slam = stack.enter_context(Slam(camera, mode, earlier=earlier and earlier.map, config=config, **options))
-    return slam.tracker, slam
+    return Outcome(summary, overview, signals + later)
 
 
 def _follow(
@@ -226,30 +184,11 @@ def _follow(
     return _Followed(checksum, snapshots, failure)
 
 
-def _is_located(map_: Map, earlier: Map) -> bool:
-    return bool((map_.keyframes.parts[map_.frames.keyframes] < len(earlier.keyframes.parts)).any())
-
-
 def _paint(map_: Map, recording: Recording) -> None:
     in_colour = recording.decoding(depth=False, right=False)
     if in_colour.channels > 1:
         with contextlib.suppress(UserError):  # Colours are not worth the loss of a map.
             paint(map_, lambda index: in_colour.frame(index).image)
-
-
-def _series(written: results.Results) -> Series:
-    done = slice(written.count)
-    is_tracking = written.statuses[done] == Status.TRACKING
-    return Series(written.numbers[done], written.inliers[done], written.deviations(), is_tracking)
-
-
-def _overview(map_: Map, *, alone: bool) -> Overview:
-    """A visit that never met the earlier map is shown `alone`, since the two have no frame in common."""
-    if alone:
-        visits, deviations = map_.keyframes.visits, map_.landmarks.deviations
-        hidden = np.where(visits[map_.landmarks.anchors] == visits[-1], deviations, np.inf)
-        map_ = map_._replace(landmarks=map_.landmarks._replace(deviations=hidden))
-    return Overview(*map_.cloud(), map_.trajectory().positions, map_.loops())
 
 
 def _guesses(

@@ -1,6 +1,9 @@
+import contextlib
+import itertools
 import os
 import socket
 import threading
+import time
 import types
 
 import av
@@ -16,8 +19,12 @@ IMAGES = np.random.default_rng(0).integers(256, size=(3, 24, 32, 3), dtype=np.ui
 
 
 def piped(folder, content):
+    def write():
+        with contextlib.suppress(BrokenPipeError):  # The reader may stop early.
+            pipe.write_bytes(content)
+
     os.mkfifo(pipe := folder / "pipe")
-    threading.Thread(target=pipe.write_bytes, args=[content], daemon=True).start()
+    threading.Thread(target=write, daemon=True).start()
     return str(pipe)
 
 
@@ -38,8 +45,25 @@ def test_piped_frames_are_undistorted_as_a_recording_is(tmp_path):
     assert (stored != IMAGES).any()
 
 
+def test_a_camera_is_never_held_up_and_its_old_frames_are_dropped(tmp_path, monkeypatch):
+    pipe, opened = piped(tmp_path, cv2.imencode(".png", IMAGES[0])[1].tobytes() * 200), av.open
+    monkeypatch.setattr(av, "open", lambda **_: opened(pipe))
+    source = LiveSource("camera:0", fov_deg=90, frames=slice(3, None, 2), drops=True)
+    first = next(frames := source.frames())
+    deadline = time.monotonic() + 60
+    while source._newest_stamp < 7.95:  # As if compiling, while it runs through all 8 seconds.
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    assert [source.number(frame) for frame in source.timely(itertools.chain([first], frames))] == [
+        195,
+        197,
+        199,
+    ]
+    assert source.view.pinhole.fx == pytest.approx(16)
+
+
 def test_a_clock_that_is_set_back_still_gives_increasing_stamps():
-    frames = (types.SimpleNamespace(time=time) for time in [50, 51, 3, 4, 4])
+    frames = (types.SimpleNamespace(time=stamp) for stamp in [50, 51, 3, 4, 4])
     assert [stamp for stamp, _ in live._stamped(frames)] == pytest.approx([0, 1, 1.001, 2.001, 2.002])
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from jvo.sweeps import processes
+from jvo.support import processes
 
 # In place of `jvo train`, which takes seconds to start. Its loss is the width plus the seed.
 TRAINER = """

@@ -106,6 +106,18 @@ def make_camera(
     return dataclasses.replace(camera, model="radtan", distortion=coefficients[:count])
 
 
+def check_fov(fov_deg: float | None, *, calibrated: bool) -> None:
+    if calibrated and fov_deg is not None:
+        raise UserError("both a calibration and a field of view are given. Give one of them.")
+    if fov_deg is not None and not 3.2 < fov_deg < 170:  # The low end catches radians.
+        raise UserError(f"the field of view is {fov_deg}. Give the horizontal one in degrees, from 4 to 169.")
+
+
+def fov_rig(fov_deg: float, width: int, height: int, pixel_aspect: float) -> Rig:
+    camera = Camera.from_fov(fov_deg, width=width, height=height)
+    return Rig(origin="the field of view", left=dataclasses.replace(camera, fy=camera.fy * pixel_aspect))
+
+
 def common_rig(origin: str, cameras: Sequence[Camera]) -> Rig:
     """One camera from those that a reconstruction fitted to each image. Two may be a stereo pair."""
     if len(distinct := set(cameras)) == 1:

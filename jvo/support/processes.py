@@ -1,4 +1,4 @@
-"""Runs trials side by side, each as `jvo train` in a process that sees one device."""
+"""Runs jvo's commands side by side, each in a process that sees one device."""
 
 import collections
 import os
@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from jvo.errors import UserError
 from jvo.support.signals import caught_signals, end_as
 
 _POLL_SECONDS = 0.1
@@ -17,8 +18,20 @@ _COUNT_GPUS = "import jax; print(sum(device.platform == 'gpu' for device in jax.
 
 class Job(NamedTuple):
     name: str
-    arguments: Sequence[str]  # Of `jvo train`.
+    arguments: Sequence[str]  # Of `jvo`, from the command's name on.
     log: Path
+
+    def last_words(self) -> str:
+        """The log's last line, which for a failure is its message."""
+        return self.log.read_text(errors="replace").strip().rpartition("\n")[2]
+
+
+def named_devices(text: str | None) -> list[str | None]:
+    """Those of --devices."""
+    names = [] if text is None else [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise UserError(f"--devices is '{text}'. Give the GPUs' numbers, as in 0,1.")
+    return [*names]
 
 
 def find_devices() -> list[str | None]:
@@ -37,7 +50,7 @@ def run_jobs(
 ) -> None:
     """Takes a job only when a device is free, and calls `finished` with each exit status.
 
-    On Ctrl-C or SIGTERM, the running trials save and end.
+    A device that is listed twice runs two jobs. On Ctrl-C or SIGTERM, the running jobs save and end.
     """
     waiting, free = iter(jobs), collections.deque(devices)
     running: dict[subprocess.Popen[bytes], tuple[Job, str | None]] = {}
@@ -46,11 +59,11 @@ def run_jobs(
             while not received:
                 while free and (job := next(waiting, None)):
                     device = free.popleft()
-                    running[_start(job, device)] = job, device
+                    running[_start(job, device, is_shared=devices.count(device) > 1)] = job, device
                 if not running:
                     break
                 time.sleep(_POLL_SECONDS)
-                # A trial that the same Ctrl-C ended has not failed.
+                # A job that the same Ctrl-C ended has not failed.
                 for process in [each for each in running if each.poll() is not None and not received]:
                     job, device = running.pop(process)
                     free.append(device)
@@ -64,8 +77,10 @@ def run_jobs(
             process.wait()
 
 
-def _start(job: Job, device: str | None) -> subprocess.Popen[bytes]:
+def _start(job: Job, device: str | None, *, is_shared: bool) -> subprocess.Popen[bytes]:
     environment = {**os.environ, **({} if device is None else {"CUDA_VISIBLE_DEVICES": device})}
-    command = [sys.executable, "-m", "jvo.main", "train", *job.arguments]
+    if is_shared:  # Or the first process would take most of a GPU's memory.
+        environment.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    command = [sys.executable, "-m", "jvo.main", *job.arguments]
     with job.log.open("ab") as log:
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
