@@ -51,6 +51,10 @@ class Gravity(NamedTuple):
         labels, parts = np.unique(self.keyframes.parts[rows], return_inverse=True)
         R_map_keyframe = similarity.rigid(S_map_keyframe[rows])[:, :3, :3]
         own = np.einsum("nij,nj->ni", R_map_keyframe, self.keyframes.downs[rows])
+        # An accelerometer's sign may have been found out late, which leaves earlier keyframes upside down.
+        latest = np.zeros((len(labels), 3))
+        latest[parts] = own
+        own *= np.sign((own * latest[parts]).sum(1, keepdims=True))
         downs = sum_by(parts, own, len(labels))
         downs /= np.linalg.norm(downs, axis=1, keepdims=True)
         errors = np.cross(own, downs[parts]) / (_KEYFRAMES * self.stiffness)

@@ -108,6 +108,8 @@ class Mapper:
             parts.follow_guesses(map_.keyframes, map_.factors, self._fixed_keyframes())
         elif map_.keyframes.downs.any():
             self._optimise()
+        if not map_.keyframes.metric.all():
+            parts.to_metres(map_.keyframes, self._fixed_keyframes())
         factors = take(map_.factors, map_.factors.information.any((1, 2)))
         return map_._replace(factors=factors, frames=self.path.hung_on(map_.keyframes.S_map_keyframe))
 
@@ -122,7 +124,7 @@ class Mapper:
             intrinsics=camera.intrinsics,
             size=np.array([camera.width, camera.height]),
             working_focal=self._working_focal,
-            metric=self._metric or keyframe.is_metric,
+            metric=self._metric or (keyframe.is_metric and keyframe.gravity is not None),  # While fused.
             typical_depth=1 / float(np.median(positive)) if len(positive) else 1.0,
             pixels=seen.pixels.T.astype(float),
             inverse_depths=inverse_depths,

@@ -37,6 +37,15 @@ def follow_guesses(keyframes: Keyframes, factors: Factors, fixed: Mask) -> None:
                     placed.add(parts[other])
 
 
+def to_metres(keyframes: Keyframes, fixed: Mask) -> None:
+    """Rescales in place each part that an IMU has given metres, but that has an earlier keyframe's unit."""
+    S, held = keyframes.S_map_keyframe, keyframes.parts[fixed]
+    for part in np.setdiff1d(keyframes.parts[keyframes.metric], held):
+        rows, start = keyframes.parts == part, S[part, :3, 3].copy()
+        S[rows, :3] /= (unit := np.exp(np.log(similarity.scale(S[rows & keyframes.metric])).mean()))
+        S[rows, :3, 3] += start - start / unit
+
+
 def _hang(keyframes: Keyframes, known: int, other: int, S_known_other: Similarities) -> Mask:
     S, moved = keyframes.S_map_keyframe, keyframes.parts == keyframes.parts[other]
     S[moved] = S[known] @ S_known_other @ similarity.invert(S[other]) @ S[moved]

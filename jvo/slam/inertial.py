@@ -7,11 +7,13 @@ from jvo.recordings import Imu
 from jvo.slam.results import Results
 from jvo.tracking.runtime.imu.monitor import ImuFindings
 
+_MOST_UNSCALED = 0.1  # As a share of the frames.
+
 
 def has_metres(findings: ImuFindings | None, written: Results) -> bool:
-    """Whether the IMU has given most of the path its scale. A short map with none is as loose as any gap."""
+    """Whether the IMU has given nearly all frames their scale. A short map with none is as a gap."""
     is_fused = findings is not None and findings.time_offset is not None
-    return is_fused and 2 * written.metric_frames > written.count
+    return is_fused and len(written.unscaled) <= _MOST_UNSCALED * written.count
 
 
 def imu_keys(
@@ -29,6 +31,8 @@ def imu_keys(
             "time_offset": findings.time_offset,
             "T_camera_imu": findings.T_camera_imu.tolist(),
         }
-        if unscaled := written.count - written.metric_frames:
-            said.append(f"{unscaled} frames lie in maps whose scale the IMU did not show in time.")
+        if written.unscaled:
+            said.append(
+                f"{len(written.unscaled)} frames lie in maps whose scale the IMU did not show in time."
+            )
     return {"imu": found, "imu_notes": said}

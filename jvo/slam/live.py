@@ -103,16 +103,12 @@ class LiveRun(contextlib.ExitStack):
         """Completes the folder, and returns the summary and the map. `origin` joins the summary."""
         assert self._folder is not None
         written, earlier, located, overview = self._written, self._earlier, None, None
-        written.add_landmarks(np.zeros((0, 3)))  # Even an empty map gets its file.
-        written.close()
-        metric = False
+        written.end_odometry(metric=False)
         if map_ := self._slam.finish() if self._slam else None:
             located = earlier and earlier.is_met_by(map_)
-            metric, overview = (
-                bool(earlier and located and earlier.metric),
-                overview_of(map_, alone=located is False),
-            )
-            written.correct(map_, metric=metric)
+            written.metric = bool(earlier and located and earlier.metric)
+            overview = overview_of(map_, alone=located is False)
+            written.correct(map_)
             written.write_map(map_, overview.points, overview.colours)
         finished = Finished(self._folder, written, self._snapshots, map_, overview)
         summary = {
@@ -124,7 +120,7 @@ class LiveRun(contextlib.ExitStack):
             "camera": kept_as_json(self.view.raw, "calibration" if self._source.calibrated else "fov"),
             "imu": None,
             "imu_notes": [],
-            "metric_scale": metric,
+            "metric_scale": written.metric,
             "prior_agreement": None,
             "located": located,
             **finished.counts(),

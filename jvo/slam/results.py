@@ -27,6 +27,7 @@ CLOUD, MAP = "map.ply", storage.FILE
 SUMMARY, REPORT, CONFIG, CALIBRATION = "summary.json", "report.html", "config.yaml", "calib.yaml"
 FILES = (TRAJECTORY, ODOMETRY, FRAMES, CLOUD, MAP, SUMMARY, REPORT, CONFIG, CALIBRATION)
 FORMAT_VERSION = 2
+_NO_UNIT = "the trajectory's units, which are not metres"
 
 _COLUMNS = [
     "frame",
@@ -55,9 +56,10 @@ class Results(RowFiles):
         metric: bool,
     ) -> None:
         super().__init__(folder)
-        self.numbers, self._stamps, self._metric = numbers, stamps, metric
+        self.numbers, self._stamps, self.metric = numbers, stamps, metric
         self._starts: list[int] = []  # The first frame of each map but the first.
-        self.count = self.landmarks = self.metric_frames = 0
+        self.count = self.landmarks = 0
+        self.unscaled: list[int] = []  # The tracked frames whose unit no sensor has made the metre.
         self._gravity_camera = np.zeros((len(stamps), 3))
         self.T_world_camera, self._covariances = np.zeros((len(stamps), 4, 4)), np.zeros((len(stamps), 6, 6))
         self.statuses, self._causes, self.inliers, self.is_keyframe = np.zeros((4, len(stamps)), int)
@@ -74,20 +76,29 @@ class Results(RowFiles):
             self._starts.append(frame)
         if estimate.gravity is not None:
             self._gravity_camera[frame] = estimate.gravity @ estimate.T_world_camera[:3, :3]
-        self.count, self.metric_frames = frame + 1, self.metric_frames + estimate.is_metric
-        self._metric |= estimate.is_metric
+        if not estimate.is_metric and estimate.status == Status.TRACKING:
+            self.unscaled.append(frame)
+        self.count = frame + 1
 
     def add_landmarks(self, points_world: Float[np.ndarray, "points 3"]) -> None:
         file = self.file(CLOUD)
         header = b"" if file.tell() else self._ply_header()
         self.append({CLOUD: header + points_world.astype("<f4").tobytes()})
         self.landmarks += len(points_world)
-        file.seek(0)  # The count has a fixed width, so the file is complete after every batch.
+        file.seek(0)  # The header has a fixed length, so the file is complete after every batch.
         file.write(self._ply_header())
 
-    def correct(self, map_: Map, *, metric: bool) -> None:
+    def end_odometry(self, *, metric: bool) -> None:
+        """Closes the files. Even an empty map gets one."""
+        self.metric = metric
+        self.add_landmarks(np.zeros((0, 3)))
+        self.close()
+
+    def correct(self, map_: Map) -> None:
         """Replaces the odometry's results by the map's, once the files are closed."""
-        S_map_camera, self._metric = frame_poses(map_)[: self.count], metric
+        S_map_camera, keyframes = frame_poses(map_)[: self.count], map_.keyframes
+        in_metres = np.isin(keyframes.parts, keyframes.parts[keyframes.metric])[map_.frames.keyframes]
+        self.unscaled = [frame for frame in self.unscaled if not in_metres[frame]]
         self.T_world_camera[: self.count] = similarity.rigid(S_map_camera)
         scales = similarity.scale(S_map_camera)
         pose_rows = tum_rows(np.asarray(self._stamps[: self.count]), self.T_world_camera[: self.count])
@@ -127,8 +138,12 @@ class Results(RowFiles):
 
     def gravity(self) -> Float[np.ndarray, "3"] | None:
         """In the world: the mean of what an IMU has shown at each frame."""
-        total = np.einsum("nij,nj->i", self.T_world_camera[:, :3, :3], self._gravity_camera)
-        return GRAVITY * total / np.linalg.norm(total) if total.any() else None
+        known = self._gravity_camera.any(1)
+        if not known.any():
+            return None
+        each = np.einsum("nij,nj->ni", self.T_world_camera[known, :3, :3], self._gravity_camera[known])
+        total = each[each @ each[-1] > 0].sum(0)  # An accelerometer's sign may have been found out late.
+        return GRAVITY * total / np.linalg.norm(total)
 
     def deviations(self) -> Float[np.ndarray, "frames 2"]:
         """Of each motion's translation and rotation."""
@@ -164,7 +179,7 @@ class Results(RowFiles):
         return f"{row}\n" if frame else f"{','.join(_COLUMNS)}\n{row}\n"
 
     def _ply_header(self, *colours: str) -> bytes:
-        unit = "metres" if self._metric else "the trajectory's units, which are not metres"
-        lines = ["ply", "format binary_little_endian 1.0", f"comment in {unit}"]
+        unit = "metres" if self.metric else _NO_UNIT
+        lines = ["ply", "format binary_little_endian 1.0", f"comment in {unit:{len(_NO_UNIT)}}"]
         lines += [f"element vertex {self.landmarks:010d}", *(f"property float {axis}" for axis in "xyz")]
         return "\n".join([*lines, *(f"property uchar {name}" for name in colours), "end_header\n"]).encode()

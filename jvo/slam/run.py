@@ -112,16 +112,16 @@ def track_recording(
         followed = _follow(tracker, slam, recording, _guesses(prior, mode, recording), watch, signals)
         if followed.failure and not written.count:
             raise followed.failure
-        written.add_landmarks(np.zeros((0, 3)))  # Even an empty map gets its file.
-        written.close()
         agreement, located, overview = tracker.guess_agreement(), None, None
         metric &= mode != "mono" or agreement is None or agreement >= LEAST_AGREEMENT
-        metric |= inertial.has_metres(imu_findings := tracker.imu_findings(), written)
+        imu_findings = tracker.imu_findings()
+        written.end_odometry(metric=metric or inertial.has_metres(imu_findings, written))
         if map_ := slam.finish() if slam else None:
             calibration, map_ = reviewed(calibration, map_)
             located = earlier and earlier.is_met_by(map_)
-            metric = earlier.metric if earlier and located else metric
-            written.correct(map_, metric=metric)
+            written.correct(map_)
+            metric = metric or inertial.has_metres(imu_findings, written)
+            written.metric = earlier.metric if earlier and located else metric
         seconds = time.perf_counter() - ready
         if map_:
             if not signals:
@@ -137,7 +137,7 @@ def track_recording(
         "checksum": to_plain(followed.checksum),
         "mode": mode,
         "camera": as_json(calibration, tracked_with, mode),
-        "metric_scale": metric,
+        "metric_scale": written.metric,
         **inertial.imu_keys(recording.imu, recording.imu_notes, imu_findings, written),
         "prior_agreement": agreement,
         "located": located,

@@ -41,3 +41,18 @@ def test_a_loop_keeps_the_metres_and_the_gravity_of_one_camera_with_an_imu():
     assert error(path, map_.trajectory().T_world_camera) < 0.02
     np.testing.assert_allclose(similarity.scale(map_.keyframes.S_map_keyframe), 1, rtol=1e-9)
     np.testing.assert_allclose(map_.keyframes.downs - [0, 0, 1], 0, atol=1e-9)
+
+
+def test_metres_reach_a_start_that_had_none():
+    """The first keyframes have a unit of their own, and are lost before an IMU shows their scale."""
+    path, mapper = circle(), Mapper(CAMERA, CAMERA, MappingConfig(), metric=False)
+    later = (
+        keyframe._replace(map_number=1, is_metric=True, gravity=np.array([0, 0, 9.81]))
+        for keyframe in list(keyframes(path, metric=True, restarts=[4]))[4:]
+    )
+    for keyframe in [*keyframes(path[:4], metric=False, unit=0.33), *later]:
+        mapper.add(keyframe)
+        mapper.path.add(estimate_of(keyframe))
+    map_ = mapper.finish()
+    assert not map_.keyframes.parts.any()
+    assert error(path, map_.trajectory().T_world_camera) < 0.03

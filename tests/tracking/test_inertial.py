@@ -158,6 +158,16 @@ def test_a_gap_in_the_samples_is_not_believed():
     assert not run.notes
 
 
+def test_an_imu_that_ends_early_is_said_to_and_leaves_its_metres():
+    imu = imu_of()
+    columns = {
+        name: getattr(imu, name)[imu.stamps < 3] for name in ("stamps", "angular_velocities", "accelerations")
+    }
+    run = Run(imu=dataclasses.replace(imu, **columns))
+    run.assert_right(0.03)
+    assert "no samples for" in run.notes and run.live[-1].velocity is None
+
+
 CHANGES = {
     "noise_factor": 30,
     "weight": 1e-3,

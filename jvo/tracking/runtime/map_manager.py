@@ -24,7 +24,9 @@ from jvo.tracking.state import ImuOutput, Output, State
 Positions = Float[np.ndarray, "points 3"]
 
 _DEPTH_TOLERANCE = 0.1  # The map takes landmarks whose depth is known to this share.
-_MOST_WAITING = 256  # Keyframes that may wait for an IMU's scale. After that their map keeps its own unit.
+# Keyframes and frames that may wait for an IMU's scale. If it has given none, their map keeps its own unit.
+_MOST_WAITING, _MOST_WAITING_FRAMES = 256, 20_000
+_REMEMBERED = 20  # Keyframes for which gravity and the metre stay known once the IMU is no longer fused.
 
 
 class _Landmarks(NamedTuple):
@@ -59,7 +61,8 @@ class MapManager:
         self.guesses, self._is_mono, self._adopts_guesses = Guesses(), is_mono, adopt_scale and is_mono
         self._imu_scale = self._new_imu_scale(1.0) if is_mono and state.rig.imu is not None else None
         self._adopts_scale = self._adopts_guesses or self._imu_scale is not None
-        self._gravity: Float[np.ndarray, "3"] | None = None
+        self._gravity: dict[int, Float[np.ndarray, "3"]] = {}  # By the map's number.
+        self._unfused_keyframes = 0
         self._waiting: collections.deque[Callable[[], None]] = collections.deque()
         self._waiting_keyframes = 0
         self._live_path, self._final_path = ScaledPath(), ScaledPath()
@@ -162,6 +165,9 @@ class MapManager:
             self._imu_scale.is_ready = True
             self._release()
             self._imu_scale = self._new_imu_scale(self._imu_scale.factor)
+        self._unfused_keyframes = 0 if imu.is_fused else self._unfused_keyframes + estimate.is_keyframe
+        if self._unfused_keyframes > _REMEMBERED:
+            self._gravity.pop(self._map_number, None)
         if not imu.is_fused:
             return estimate
         if (scale := self._imu_scale) is not None:
@@ -169,8 +175,8 @@ class MapManager:
             scale.measure(float(imu.shared.scale), float(imu.quality.scale_deviation))
             if not was_metric and not self._map_number:
                 self._live_path.rescale(scale.factor / before)
-        self._gravity = self._T_world_window[:3, :3] @ imu.shared.gravity
-        return estimate._replace(velocity=self._T_world_window[:3, :3] @ imu.velocity, gravity=self._gravity)
+        self._gravity[self._map_number] = gravity = self._T_world_window[:3, :3] @ imu.shared.gravity
+        return estimate._replace(velocity=self._T_world_window[:3, :3] @ imu.velocity, gravity=gravity)
 
     def _once_scaled(self, job: Callable[[], None], scale: Scale | ImuScale) -> None:
         if isinstance(scale, ImuScale) and not scale.is_ready:
@@ -181,18 +187,25 @@ class MapManager:
     def _release(self) -> None:
         if (scale := self._imu_scale) is None:
             return
-        scale.is_ready |= self._waiting_keyframes >= _MOST_WAITING
+        scale.is_ready |= (
+            self._waiting_keyframes >= _MOST_WAITING or len(self._waiting) >= _MOST_WAITING_FRAMES
+        )
         while scale.is_ready and self._waiting:
             self._waiting_keyframes = 0
             self._waiting.popleft()()
 
     def _hand_on(self, estimate: Estimate) -> None:
         guess, scale = self._unfinalised.popleft()
-        self._once_scaled(functools.partial(self._hand_on_scaled, estimate, guess, scale), scale)
+        job = functools.partial(self._hand_on_scaled, estimate, guess, scale)
+        if estimate.status == Status.STARTING and not self._waiting:  # It has not moved, in any unit.
+            job()
+        else:
+            self._once_scaled(job, scale)
         self._waiting_keyframes += estimate.is_keyframe and bool(self._waiting)
 
     def _hand_on_scaled(self, estimate: Estimate, guess: np.ndarray | None, scale: Scale | ImuScale) -> None:
-        estimate = estimate._replace(is_metric=self._is_metric(scale), gravity=self._gravity)
+        gravity = self._gravity.get(estimate.map_number)
+        estimate = estimate._replace(is_metric=self._is_metric(scale), gravity=gravity)
         if self._adopts_scale:
             estimate = self._final_path.extend(estimate, guess, scale)
         if self._on_keyframe is not None:

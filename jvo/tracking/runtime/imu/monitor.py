@@ -24,7 +24,10 @@ DELAY = 2  # Frames until an observation takes effect, whether or not the device
 
 _TURN_SECONDS = 0.09  # Shorter turns are mostly the images' noise.
 _FEWEST_TURNS, _MOST_TURNS = 5, 300
-_PATIENCE = 4  # Keyframes in a row at which the accelerometer may disagree before it is read another way.
+# Keyframes in a row at which the accelerometer may disagree before it is read another way. Once it has been
+# fused it gets longer, since one knock disagrees for as long as the window holds it.
+_PATIENCE, _PATIENCE_ONCE_FUSED = 4, 12
+_PROOF = 100
 
 
 class ImuFindings(NamedTuple):
@@ -82,11 +85,16 @@ class Monitor:
         notes = self._corrections(found, self.reading.oddity)
         return ImuFindings(found.time_offset, make_pose(R, np.array(shared.position)), tuple(notes))
 
+    @property
+    def _is_proved(self) -> bool:
+        """A calm start agrees with either sign of the accelerometer, so it takes many keyframes."""
+        return self._agreed > max(_PROOF, self._disagreed)
+
     def _count(self, agrees: bool) -> None:
         self._agreed, self._disagreed = self._agreed + agrees, self._disagreed + (not agrees)
         self._disagreed_in_a_row = 0 if agrees else self._disagreed_in_a_row + 1
-        is_wrong = self._disagreed_in_a_row >= _PATIENCE and self._disagreed > self._agreed
-        if is_wrong and self._verdict.is_settled:
+        patience = _PATIENCE if self._fused is None else _PATIENCE_ONCE_FUSED
+        if self._disagreed_in_a_row >= patience and self._verdict.is_settled and not self._is_proved:
             self._start(self._attempts + 1)
 
     def _add_turn(self, signal: Signal, estimate: Estimate) -> None:
@@ -114,9 +122,8 @@ class Monitor:
             return
         self._judged_at = stamp
         verdict = judge(signal, Turns(turns[:, :2], turns[:, 2:]), self._stated_axes, self._stated_offset)
-        is_proved = self._verdict.is_settled and self._agreed > self._disagreed  # Only the images can be off.
-        if is_proved and verdict.fault:
-            return
+        if verdict.fault and self._verdict.is_settled and self._agreed > self._disagreed:
+            return  # It is the images that are off.
         if verdict.is_settled or verdict.fault or (verdict.alignment and not self._verdict.is_settled):
             self._verdict, found = verdict, verdict.alignment
             if found is None or self.reading is None or not found.is_near(self.reading.alignment):

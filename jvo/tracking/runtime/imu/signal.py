@@ -54,13 +54,16 @@ class Signal(NamedTuple):
         slope = (self.readings[after] - self.readings[before]) / np.where(span > 0, span, 1)
         return self.integrals[before] + since * (self.readings[before] + since * slope / 2)
 
+    def gaps(self, times: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+        """The length of the stretch between two samples, or beyond them all, that each time lies in."""
+        before, after = self._neighbours(times)
+        return np.maximum(self.stamps[after], times) - np.minimum(self.stamps[before], times)
+
     def are_reliable(self, times: Float[np.ndarray, " steps+1"]) -> Bool[np.ndarray, " steps"]:
         """Of the steps between these times."""
         starts, ends = times[:-1], times[1:]
-        before, after = self._neighbours(ends)
-        gaps = np.maximum(self.stamps[after], ends) - np.minimum(self.stamps[before], ends)
         spoiled = ((self.unreliable[:, :1] < ends) & (starts < self.unreliable[:, 1:])).any(0)
-        return ~spoiled & (gaps < _LONGEST_GAP) & (ends - starts < _LONGEST_STEP)
+        return ~spoiled & (self.gaps(ends) < _LONGEST_GAP) & (ends - starts < _LONGEST_STEP)
 
     def _neighbours(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         after = np.searchsorted(self.stamps, times)

@@ -15,6 +15,8 @@ from jvo.tracking.state import ImuOutput
 
 _USUAL_NOISE = ImuNoise(2e-4, 3e-3, 4e-5, 3e-3)  # Of the IMUs in phones and action cameras.
 _STATED_PLACE, _UNKNOWN_PLACE = 0.002, 0.05  # Deviations of the IMU's position, in metres.
+_BRIDGED = 2.0  # Seconds with no samples, or of a clock set back, after which the core starts the IMU anew.
+_INSTANT = 1e-4  # The seconds between two frames that have one stamp.
 
 
 def imu_model(imu: Imu) -> ImuModel:
@@ -36,7 +38,7 @@ class ImuStream:
         rows = np.column_stack([imu.stamps, imu.angular_velocities, imu.accelerations])
         self._signal, self._monitor = Signal.empty(imu.unreliable).extended(rows), Monitor(imu)
         self._observed: collections.deque[tuple[Estimate, ImuOutput]] = collections.deque()
-        self._frames = 0
+        self._frames = self._missed = 0
         self._reading: Reading | None = None
         self._end = 0.0  # Of the last frame's samples, on the IMU's clock.
         self._integral: Float[np.ndarray, "6"] | None = None  # Up to there.
@@ -54,9 +56,11 @@ class ImuStream:
         if self._reading is None:
             return no_samples()
         start, self._end = self._end, stamp + self._reading.alignment.time_offset
-        if self._reading is not before or self._end <= start:  # The core forgets what it has made of the IMU.
-            self._integral = None
+        is_missing = self._signal.gaps(np.array(self._end)) > _BRIDGED
+        if self._reading is not before or is_missing or self._end < start - _BRIDGED:
+            self._integral, self._missed = None, self._missed + int(is_missing)
             return no_samples()
+        self._end = max(self._end, start + _INSTANT)
         times = np.linspace(start, self._end, STEPS + 1)
         integrals, reliable = self._signal.integral(times), self._signal.are_reliable(times)
         # The last frame may have come before its last samples. What was assumed of them is made good now.
@@ -75,7 +79,9 @@ class ImuStream:
         self._catch_up(self._frames)
 
     def findings(self) -> ImuFindings:
-        return self._monitor.findings()
+        found = self._monitor.findings()
+        missed = [f"The IMU has no samples for {self._missed} frames, which were tracked without it."]
+        return found._replace(notes=(*found.notes, *missed * bool(self._missed)))
 
     def _catch_up(self, frame: int) -> None:
         while self._observed and self._observed[0][0].frame <= frame:
