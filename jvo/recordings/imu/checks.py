@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jvo.recordings.imu.samples import Imu
+from jvo.recordings.imu.samples import Imu, noted
 
 STANDARD_GRAVITY = 9.80665  # m/s².
 MAX_READING = 1e6  # Beyond any sensor's range, in any unit.
@@ -36,7 +36,7 @@ def checked(imu: Imu, frame_stamps: Float[np.ndarray, " frames"] | None = None) 
     imu = _in_si_units(_sensors_in_place(imu))
     if cause := _lacks_gravity(imu) or _turns_too_fast(imu):
         return _refused(imu, cause)
-    return _with_unreliable(imu).noting(*_cover_notes(imu, frame_stamps))
+    return noted(_with_unreliable(imu), *_cover_notes(imu, frame_stamps))
 
 
 def is_gap(stamps: _Stamps) -> Bool[np.ndarray, " samples-1"]:
@@ -65,9 +65,10 @@ def _in_order(imu: Imu) -> Imu:
         notes.append(f"{repeats} samples of {imu.origin} repeat another's time, and are left out.")
     if (np.diff(kept) < 0).any():
         notes.append(f"the samples of {imu.origin} are out of order: they are sorted by time.")
-    return dataclasses.replace(
+    ordered = dataclasses.replace(
         imu, stamps=imu.stamps[kept], angular_velocities=readings[kept, :3], accelerations=readings[kept, 3:]
-    ).noting(*notes)
+    )
+    return noted(ordered, *notes)
 
 
 def _too_few(imu: Imu) -> str | None:
@@ -129,18 +130,18 @@ def _sensors_in_place(imu: Imu) -> Imu:
     exchanged = dataclasses.replace(
         imu, angular_velocities=imu.accelerations, accelerations=imu.angular_velocities
     )
-    return exchanged.noting(
-        f"in {imu.origin}, the gyroscope's place holds gravity: the sensors are exchanged."
+    return noted(
+        exchanged, f"in {imu.origin}, the gyroscope's place holds gravity: the sensors are exchanged."
     )
 
 
 def _in_si_units(imu: Imu) -> Imu:
     if (unit := _gravity_unit(imu.stamps, imu.accelerations)) in ("g", "mg"):
         imu = dataclasses.replace(imu, accelerations=imu.accelerations * STANDARD_GRAVITY / _GRAVITY_IN[unit])
-        imu = imu.noting(f"the accelerations of {imu.origin} are in {unit}: they are converted to m/s².")
+        imu = noted(imu, f"the accelerations of {imu.origin} are in {unit}: they are converted to m/s².")
     if _FASTEST_TURN < _usual_turn(imu) <= np.degrees(_FASTEST_TURN):
         imu = dataclasses.replace(imu, angular_velocities=np.radians(imu.angular_velocities))
-        imu = imu.noting(f"the rates of {imu.origin} can only be degrees a second: they are converted.")
+        imu = noted(imu, f"the rates of {imu.origin} can only be degrees a second: they are converted.")
     return imu
 
 
@@ -176,7 +177,7 @@ def _with_unreliable(imu: Imu) -> Imu:
     if saturated.any():
         notes.append(f"{imu.origin} is at the end of a sensor's range for {steps[saturated].sum():.3g} s.")
     edges = np.flatnonzero(np.diff(gaps | saturated, prepend=False, append=False))
-    return dataclasses.replace(imu, unreliable=imu.stamps[edges].reshape(-1, 2)).noting(*notes)
+    return noted(dataclasses.replace(imu, unreliable=imu.stamps[edges].reshape(-1, 2)), *notes)
 
 
 def _at_rail(readings: Float[np.ndarray, " samples"]) -> Bool[np.ndarray, " samples"]:

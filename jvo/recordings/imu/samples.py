@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -41,8 +41,9 @@ class Imu:
     unreliable: Float[np.ndarray, "stretches 2"] = dataclasses.field(default_factory=lambda: np.zeros((0, 2)))
     notes: tuple[str, ...] = ()
 
-    def noting(self, *notes: str) -> Self:
-        return dataclasses.replace(self, notes=(*self.notes, *notes))
+
+def noted(imu: Imu, *notes: str) -> Imu:
+    return dataclasses.replace(imu, notes=(*imu.notes, *notes))
 
 
 class ImuSource(NamedTuple):

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from jvo.geometry.host import matrix_from_quaternion, quaternion_from_matrix, rotation_angle
 from jvo.recordings.imu.checks import is_gap
 from jvo.recordings.imu.joining import Readings
-from jvo.recordings.imu.samples import Imu
+from jvo.recordings.imu.samples import Imu, noted
 
 _OFFSETS = np.linspace(-0.06, 0.06, 121)  # Seconds. A frame's moment is about half its readout late.
 _STEPS_COMPARED = 2000
@@ -33,13 +33,15 @@ def of_stabilised_camera(imu: Imu, body: Readings | None, image: Readings | None
     times = imu.stamps[kept] - offset
     # Matrices this close together may be blended entry by entry.
     R_body_image_then = Readings(body.stamps, R_body_image.reshape(-1, 9)).at(times).reshape(-1, 3, 3)
-    return dataclasses.replace(
+    turned = dataclasses.replace(
         imu,
         stamps=imu.stamps[kept],
         angular_velocities=rates.at(times),
         accelerations=np.einsum("nji,nj->ni", R_body_image_then, imu.accelerations[kept]),
         time_offset=offset,
-    ).noting(f"{imu.origin} is stabilised, and says how: the IMU's readings are turned as its images were.")
+    )
+    note = f"{imu.origin} is stabilised, and says how: the IMU's readings are turned as its images were."
+    return noted(turned, note)
 
 
 def _are_orientations(body: Readings, image: Readings) -> bool:
