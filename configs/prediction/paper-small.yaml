@@ -16,9 +16,9 @@ task:
     untied_layers: false
     init: original
     cloning: true
-  loss: {kl_warmup: 0}
+  loss: {kl_warmup: 300}
 train:
-  steps: 1500
-  evaluate_every: 1500
-  checkpoint_every: 1500
+  steps: 2000
+  evaluate_every: 2000
+  checkpoint_every: 2000
   optimizer: {name: radam, learning_rate: 3e-3}

@@ -4,7 +4,6 @@
 base: scores.yaml
 out: runs/watershed-paper-small
 task:
-  view: {max_edge: 64}
   model: {depth: 50, backbone_width: 8, stages: 4}
 train:
   phases: [{steps: 1000, terms: {energy: 2, classes: 1, boxes: 1}, running_mean: 5}]

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +12,6 @@ import numpy as np
 import pytest
 from IPython.core.inputtransformer2 import TransformerManager
 
-from jvo import cli
 from jvo.tasks import load_experiment
 from jvo.training import Results
 
@@ -94,8 +92,7 @@ def test_a_systems_notebook_shows_and_predicts(system, monkeypatch, capsys, tmp_
     monkeypatch.setattr("IPython.display.display", shown.append)
     monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    shell = SimpleNamespace(system=lambda line: cli.run(shlex.split(line.format(**names))[2:]))
-    names = {"get_ipython": lambda: shell}
+    names = {}
     for cell in nbformat.read(FOLDER / f"{system}.ipynb", as_version=4).cells:
         if cell.cell_type == "code":
             exec(TransformerManager().transform_cell(cell.source), names)

@@ -1,13 +1,15 @@
 """What the input pipeline delivers for each full-size recipe, and how much of Python's lock that takes.
 
-    python experiments/training/input.py SCRATCH [RECIPE ...]
+    python experiments/training/input.py SCRATCH [RECIPE ...] [--seconds 4]
 
 It needs Linux, two quiet cores and py-spy. The first call makes files of each data set's size in SCRATCH. The
 memory caches are off, since no real data set fits in them, and no model runs. A process that is held to one
-core or two takes batches as fast as they come, first from threads alone and then from workers, which share
-its cores. Meanwhile py-spy, on the other core, samples whether any of its threads holds the lock.
+core or two takes batches as fast as they come from as many workers, which share its cores. Meanwhile py-spy,
+on the other core, samples whether any of its threads holds the lock. The first two columns of figures are in
+CPU time, and hold on a busy machine too.
 """
 
+import argparse
 import functools
 import os
 import re
@@ -17,8 +19,8 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-SECONDS = 3
 SAMPLES_PER_SECOND = 250
 UNCACHED = "task.cache_megabytes=0"
 RECIPES = {
@@ -30,6 +32,13 @@ RECIPES = {
     "watershed": ["watershed/deepscores", "task.root={}/scores", UNCACHED],
     "prediction": ["prediction/9-rooms"],
 }
+
+
+class Rates(NamedTuple):
+    per_second: float  # Examples.
+    per_cpu_second: float  # Of the training process and its workers together.
+    own_share: float  # The training process's share of that CPU time, which bounds the lock's.
+    lock_share: float | None = None
 
 
 def make_data(folder: Path) -> None:
@@ -56,100 +65,102 @@ def make_data(folder: Path) -> None:
     keypoints.write_garments(folder / "garments", keypoints.GarmentsConfig(train=40, val=4, canvas=512))
     task = keypoints.make_task(keypoints.KeypointsConfig(root=folder / "garments"))
     task.store_tfds(TfdsConfig(name="garments", data_dir=str(folder)))
-    (folder / "scores/Annotations").mkdir(parents=True)
+    images, annotations = (folder / "scores" / name for name in (deepscores.IMAGES, deepscores.ANNOTATIONS))
+    annotations.mkdir(parents=True)
     for number in range(4):
         page = score_page(str(number), (number,), (2707, 3828), 1000)
-        write_image(folder / f"scores/JPEGImages/{number}.png", page.read(1))
-        (folder / f"scores/Annotations/{number}.xml").write_text(deepscores.format_page(page, CLASSES))
+        write_image(images / f"{number}.png", page.read(1))
+        (annotations / f"{number}.xml").write_text(deepscores.format_page(page, CLASSES))
 
 
-def deliver(folder: Path, cores: int, names: list[str]) -> None:
-    """For each case it prints a line when it is under way, and its rate once it has been sent one."""
+def worker_ids() -> list[str]:
+    return [pid for path in Path("/proc/self/task").glob("*/children") for pid in path.read_text().split()]
+
+
+def clocks() -> tuple[float, float, float]:
+    """Seconds on the wall, of this process's CPU time, and of its workers'."""
+    stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in worker_ids()]
+    ticks = sum(int(fields[11]) + int(fields[12]) for fields in stats)  # In user and in kernel mode.
+    return time.perf_counter(), time.process_time(), ticks / os.sysconf("SC_CLK_TCK")
+
+
+def deliver(folder: Path, names: list[str]) -> None:
+    """For each recipe it prints a line when it is under way, and its `Rates` once it has been sent one."""
     from jvo.data import Cursor
     from jvo.data.workers import pool
     from jvo.tasks import load_experiment
     from jvo.training.devices import make_mesh, shard
     from jvo.training.worker import Feed
 
-    def is_settled(workers: int) -> bool:
-        children = "".join(path.read_text() for path in Path("/proc/self/task").glob("*/children"))
-        return len(children.split()) == workers and all(x.name != "jvo-grow" for x in threading.enumerate())
-
-    pool.WORK_SECONDS = 0.3
+    pool.WORK_SECONDS, workers = 0.3, len(os.sched_getaffinity(0))  # So that the workers start at once.
     for name in names:
         config, *keys = (text.replace("{}", str(folder)) for text in RECIPES[name])
         task, run = load_experiment(f"configs/{config}.yaml", keys)
-        for workers in (0, cores):
-            # Each case has examples of its own, since the maze's are always cached.
-            dataset = task.dataset(
-                "train", Cursor(workers, run.train.batch_size, shuffle=True, workers=workers)
-            )
-            with Feed(dataset, functools.partial(shard, mesh=make_mesh()), 600) as feed:
-                settled = 0
-                while settled < 3:
-                    feed.next("input")
-                    settled += is_settled(workers)
-                print(flush=True)
-                start, count = time.perf_counter(), 0
-                while not select.select([sys.stdin], [], [], 0)[0]:
-                    feed.next("input")
-                    count += run.train.batch_size
-                input()
-                print(count / (time.perf_counter() - start), flush=True)
+        dataset = task.dataset("train", Cursor(0, run.train.batch_size, shuffle=True, workers=workers))
+        with Feed(dataset, functools.partial(shard, mesh=make_mesh()), 600) as feed:
+            settled = 0
+            while settled < 3:
+                feed.next("input")
+                growing = any(thread.name == "jvo-grow" for thread in threading.enumerate())
+                settled += len(worker_ids()) == workers and not growing
+            print(flush=True)
+            start, count = clocks(), 0
+            while not select.select([sys.stdin], [], [], 0)[0]:
+                feed.next("input")
+                count += run.train.batch_size
+            wall, own, others = (now - then for now, then in zip(clocks(), start, strict=True))
+            input()
+            print(count / wall, count / (own + others), own / (own + others), flush=True)
 
 
-def lock_share(pid: int) -> float:
-    command = (
-        f"record --gil --idle --nonblocking -f raw -o /dev/null -r {SAMPLES_PER_SECOND} -d {SECONDS} -p {pid}"
-    )
-    said = subprocess.run(
-        [Path(sys.executable).with_name("py-spy"), *command.split()], capture_output=True, text=True
-    )
-    held, unread = map(int, re.findall(r"Samples: (\d+) Errors: (\d+)", said.stdout)[0])
-    return (held + unread) / (SECONDS * SAMPLES_PER_SECOND)  # A stack changes only while the lock is held.
+def lock_share(pid: int, seconds: int) -> float:
+    flags = f"--gil --idle --nonblocking -f raw -o /dev/null -r {SAMPLES_PER_SECOND} -d {seconds} -p {pid}"
+    command = [Path(sys.executable).with_name("py-spy"), "record", *flags.split()]
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    held, unread = map(int, re.findall(r"Samples: (\d+) Errors: (\d+)", said)[0])
+    return (held + unread) / (seconds * SAMPLES_PER_SECOND)  # A stack changes only while the lock is held.
 
 
-def measure(folder: Path, cores: list[int], names: list[str]) -> dict[str, list[tuple[float, float]]]:
-    """By recipe, the examples a second and the lock's share, with threads and with workers."""
-    command = [
-        "taskset",
-        "-c",
-        ",".join(map(str, cores)),
-        sys.executable,
-        __file__,
-        "--deliver",
-        folder,
-        *names,
-    ]
-    results: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
-        for name in (name for name in names for _ in range(2)):
-            child.stdout.readline()
-            share = lock_share(child.pid) if len(cores) == 1 else time.sleep(SECONDS)
+def measure(folder: Path, cores: list[int], names: list[str], seconds: int) -> dict[str, Rates]:
+    command = ["taskset", "-c", ",".join(map(str, cores)), sys.executable, __file__, folder, *names]
+    results = {}
+    with subprocess.Popen(
+        [*command, "--deliver"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as child:
+        for name in names:
+            if not child.stdout.readline():
+                sys.exit(f"{name} gave no batches.")
+            share = lock_share(child.pid, seconds) if len(cores) == 1 else time.sleep(seconds)
             print(file=child.stdin, flush=True)
-            results[name].append((float(child.stdout.readline()), share))
-            print(name, len(cores), results[name][-1], file=sys.stderr)
+            results[name] = Rates(*map(float, child.stdout.readline().split()), share)
+            print(name, f"on cores {cores}:", results[name], file=sys.stderr)
     return results
 
 
-def main(folder: Path, names: list[str]) -> None:
-    if not folder.exists():
+def main(folder: Path, names: list[str], seconds: int) -> None:
+    if not (folder / "scores").exists():
         make_data(folder)
     first, second, *_ = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, [second])
-    one, two = (measure(folder, cores, names) for cores in ([first], [first, second]))
-    print("| Recipe | Examples/s from one core | Lock held | Gain from a second core | The same on threads |")
+    one, two = (measure(folder, cores, names, seconds) for cores in ([first], [first, second]))
+    print("| Recipe | Examples/s, one core | Training process's share | Lock held | Gain, second core |")
     print("|---|---|---|---|---|")
-    for name in names:
-        threads, workers = (
-            [f"{rate:.0f}", f"{share:.1%}", f"x{faster / rate:.2f}"]
-            for (rate, share), (faster, _) in zip(one[name], two[name], strict=True)
+    for name, rates in one.items():
+        shares, gain = (
+            f"{rates.own_share:.1%} | {rates.lock_share:.1%}",
+            two[name].per_second / rates.per_second,
         )
-        print(f"| {name} | {' | '.join(workers)} | {', '.join(threads)} |")
+        print(f"| `{name}` | {rates.per_cpu_second:.0f} | {shares} | {gain:.2f} |")
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "--deliver":
-        deliver(Path(sys.argv[2]), len(os.sched_getaffinity(0)), sys.argv[3:])
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("scratch", type=Path)
+    parser.add_argument("recipes", nargs="*", default=list(RECIPES), help=", ".join(RECIPES))
+    parser.add_argument("--seconds", type=int, default=4, help="of each measurement")
+    parser.add_argument("--deliver", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.deliver:
+        deliver(arguments.scratch, arguments.recipes)
     else:
-        main(Path(sys.argv[1]).absolute(), sys.argv[2:] or list(RECIPES))
+        main(arguments.scratch.absolute(), arguments.recipes, arguments.seconds)
