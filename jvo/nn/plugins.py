@@ -47,8 +47,8 @@ def feature_maps(backbone: nn.Module, images: Features, training: bool) -> list[
 def maps_at_strides(
     backbone: nn.Module, images: Features, training: bool, strides: Sequence[int]
 ) -> list[Features]:
-    """Of several maps at one stride, the last."""
-    by_size = {x.shape[1:3]: x for x in feature_maps(backbone, images, training)}
+    """Of several maps of one size, the first. On an image of one cell, all coarser maps have that size."""
+    by_size = {x.shape[1:3]: x for x in reversed(feature_maps(backbone, images, training))}
     height, width = images.shape[1:3]
     sizes = [(math.ceil(height / stride), math.ceil(width / stride)) for stride in strides]
     for stride, size in zip(strides, sizes, strict=True):

@@ -9,8 +9,8 @@ class Backbone(nn.Module):
     @nn.compact
     def __call__(self, x, training):
         maps = []
-        for stride in (2, 2, 2, 2):
-            x = nn.Conv(3, (2, 2), stride, kernel_init=nn.initializers.constant(0.125))(x)
+        for width in (2, 3, 4, 5):
+            x = nn.Conv(width, (2, 2), 2, kernel_init=nn.initializers.constant(0.125))(x)
             x = nn.BatchNorm(not training, axis_name="data")(x) if not maps else x
             maps.append(x := nn.Dropout(0.1, deterministic=not training)(x))
         return maps
