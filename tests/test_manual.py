@@ -39,7 +39,7 @@ def test_every_key_is_described(config, pages):
 def test_the_example_task_trains(jvo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("line.py").write_text(
-        re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-task.md").read_text(), re.S)[1]
+        re.search(r"`line.py`:\n\n```python\n(.*?)```", (ROOT / "docs/own-task.md").read_text(), re.S)[1]
     )
     Path("line.yaml").write_text(
         'task: {name: "line:make_task", slope: 3}\ntrain.optimizer.learning_rate: 0.1'
