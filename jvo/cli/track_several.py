@@ -99,10 +99,13 @@ def _change(arguments: argparse.Namespace, recording: Path, folder: Path, summar
         from jvo.labels.remaking import has_changed
         from jvo.labels.summary import read_summary
         from jvo.recordings.checksum import imu_checksum
+        from jvo.tracking.runtime.inputs import choose_mode
 
         note(f"{recording}: has files that are newer than its result. Comparing the frames.")
         stored = read_summary(folder)
-        if imu_checksum(stored.open_as_given()) != summary.get("imu_checksum"):
+        if (mode := choose_mode(now := stored.open_as_given(), arguments.mode)) != stored.mode:
+            return f"it was tracked in {stored.mode} mode, and {recording} now serves {mode}"
+        if imu_checksum(now) != summary.get("imu_checksum"):
             return f"the IMU of {recording} has changed since"
         if has_changed(stored):
             return f"the frames or the calibration of {recording} have changed since"

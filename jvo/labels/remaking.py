@@ -55,8 +55,9 @@ def _change(summary: Summary) -> tuple[Recording, str] | None:
     recording = summary.open_as_given().select(selection.start, selection.stop, selection.step)
     recording = recording.select(stop=stored.frames) if summary.interrupted else recording
     mode, as_tracked = choose_mode(recording, summary.mode), recording
+    has_new_calibration = summary.estimate and recording.calibrated and not summary.refine_calib
     with contextlib.suppress(UserError):  # Frames of another size have changed.
-        as_tracked = summary.as_tracked(recording)
+        as_tracked = recording if has_new_calibration else summary.as_tracked(recording)
     as_tracked = as_tracked.decoding(grey=stored.channels == 1, depth=mode == "rgbd", right=mode == "stereo")
     now = _checksum(as_tracked, summary)
     return None if now == repr(stored) else (recording, now)

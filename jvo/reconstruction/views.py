@@ -73,8 +73,8 @@ def choose_views(summary: Summary, spacing: float, progress: Progress) -> Views:
     recording = tracked.recording.decoding(depth=summary.mode == "rgbd", right=summary.mode == "stereo")
     camera = recording.require_camera()
     mask = recording.read_mask(summary.mask) if summary.mask else np.ones((camera.height, camera.width), bool)
-    parts, units = _parts_and_units(summary, tracked)
-    wanted, notes = _largest_part(summary.folder, tracked, parts)
+    parts, units, scaled = _parts_and_units(summary, tracked)
+    wanted, notes = _largest_part(summary.folder, tracked, parts, scaled)
     motion, sharpnesses = _survey(summary, tracked._replace(recording=recording), wanted, progress)
     rows = np.flatnonzero(wanted)[selection.choose(motion, sharpnesses, spacing)]
     return Views(
@@ -100,31 +100,40 @@ def _around(centre: float, length: int) -> slice:
 
 def _parts_and_units(
     summary: Summary, tracked: Tracked
-) -> tuple[Int[np.ndarray, " frames"], Float[np.ndarray, " frames"]]:
-    """Only the map knows when the path returns to an earlier part, or has a monocular map's unit."""
+) -> tuple[Int[np.ndarray, " frames"], Float[np.ndarray, " frames"], Bool[np.ndarray, " frames"]]:
+    """Only the map knows when the path returns to an earlier part, or has a monocular map's unit.
+
+    Last come the frames whose part has its scale from a sensor or from an earlier map.
+    """
     count, depth_is_rescaled = len(tracked.frames), summary.mode != "mono" and not summary.metric
     if not (summary.closed_loops and (summary.restarts or depth_is_rescaled)):
-        return tracked.maps, np.ones(count)
+        return tracked.maps, np.ones(count), np.ones(count, bool)
     map_ = load_map(summary.folder)
     if len(map_.frames.stamps) < count:
         raise UserError(f"{summary.folder / MAP}: is not the map of this trajectory. {ADVICE}")
-    return map_.keyframes.parts[map_.frames.keyframes[:count]], similarity.scale(frame_poses(map_)[:count])
+    keyframes, parts = map_.keyframes, map_.keyframes.parts[map_.frames.keyframes[:count]]
+    with_scale = keyframes.parts[keyframes.metric | (keyframes.visits < keyframes.visits.max())]
+    return parts, similarity.scale(frame_poses(map_)[:count]), np.isin(parts, with_scale)
 
 
 def _largest_part(
-    folder: Path, tracked: Tracked, parts: Int[np.ndarray, " frames"]
+    folder: Path, tracked: Tracked, parts: Int[np.ndarray, " frames"], scaled: Bool[np.ndarray, " frames"]
 ) -> tuple[Bool[np.ndarray, " frames"], tuple[str, ...]]:
-    """Parts that never met are placed by a guess, and with one camera differ in scale."""
+    """Parts that never met are placed by a guess, and with one camera differ in scale.
+
+    One with the result's scale goes first.
+    """
     if not tracked.measured.any():
         raise UserError(f"{folder}: no frame has a measured pose. Its report says why.")
-    wanted = tracked.measured & (parts == np.bincount(parts[tracked.measured]).argmax())
+    choices = tracked.measured & scaled if (tracked.measured & scaled).any() else tracked.measured
+    wanted = tracked.measured & (parts == np.bincount(parts[choices]).argmax())
     notes = []
     if unmeasured := int((~tracked.measured).sum()):
         notes.append(f"{unmeasured} frames have no measured pose, and are left out.")
     if others := int((tracked.measured & ~wanted).sum()):
         first, last = np.array(tracked.frames)[wanted][[0, -1]]
         notes.append(
-            f"The map is in parts that never met. This is the largest, between frames {first} and {last}. "
+            f"The map is in parts that never met. This one lies between frames {first} and {last}. "
             f"For the other {others} frames, track them alone with --start and --stop."
         )
     return wanted, tuple(notes)

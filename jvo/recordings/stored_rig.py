@@ -45,7 +45,9 @@ class _Lens(NamedTuple):
 def first_guess(recording: Recording) -> Guess:
     """The camera that was given, or else what the metadata say, or else a usual one."""
     if (given := recording.stored_camera) is not None:
-        return Guess(given, "calibration" if recording.calibrated else "fov")
+        return (
+            Guess(given, "calibration") if recording.calibrated else Guess(_as_wide(recording, given), "fov")
+        )
     source, (width, height) = recording._decoder.source, recording._decoder.size
     shown = width, height / source.pixel_aspect
     lens, origin = _stated_lens(recording)
@@ -59,15 +61,27 @@ def first_guess(recording: Recording) -> Guess:
     return Guess(camera, origin)
 
 
-def rig_text(recording: Recording) -> str:
+def rig_text(recording: Recording, *, is_guess: bool = False) -> str:
     """A file for `--calib`, with which the recording opens as it is now."""
     left, right = recording._decoder.left_view, recording._decoder.right_view
     assert left is not None
     if right is None or recording.baseline is None:
-        return calibration_text(left.raw)
+        return calibration_text(left.raw, is_guess=is_guess)
     R_right_left = right.R_raw_pinhole @ left.R_raw_pinhole.T
     T_right_left = make_pose(R_right_left, right.R_raw_pinhole @ np.array([-recording.baseline, 0, 0]))
-    return calibration_text(left.raw, (right.raw, T_right_left))
+    return calibration_text(left.raw, (right.raw, T_right_left), is_guess=is_guess)
+
+
+def _as_wide(recording: Recording, pinhole: Camera) -> Camera:
+    """With the same field of view, and a fisheye if the metadata say so."""
+    lens, _ = _stated_lens(recording)
+    if lens is None or not lens.is_fisheye:
+        return pinhole
+    tangent = pinhole.width / 2 / pinhole.fx
+    fx, fy = pinhole.intrinsics[:2] * tangent / math.atan(tangent)
+    return dataclasses.replace(
+        pinhole, fx=float(fx), fy=float(fy), model="equidistant", distortion=(0.0,) * 4
+    )
 
 
 def _stated_lens(recording: Recording) -> tuple[_Lens | None, Origin]:

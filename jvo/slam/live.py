@@ -129,7 +129,12 @@ class LiveRun(contextlib.ExitStack):
             "startup_seconds": self._ready - self._began,
             "frames_per_second": self.tracked / (time.perf_counter() - self._ready),
         }
-        finished.write(summary, self._config, calibration_text(self.view.raw), truth=None)
+        finished.write(
+            summary,
+            self._config,
+            calibration_text(self.view.raw, is_guess=not self._source.calibrated),
+            truth=None,
+        )
         return summary, overview
 
     def _track(self, frame: Frame) -> Step:

@@ -147,7 +147,9 @@ def track_recording(
         "frames_per_second": written.count / seconds,
     }
     with caught_signals() as later:  # A launcher may pass on the signal that ended the run.
-        finished.write(summary, config, rig_text(calibration.recording), calibration.recording.truth)
+        is_guess = calibration.guess.origin != "calibration" and calibration.focal_deviation is None
+        rig = rig_text(calibration.recording, is_guess=is_guess)
+        finished.write(summary, config, rig, calibration.recording.truth)
     if followed.failure:
         raise followed.failure
     return Outcome(summary, overview, signals + later)

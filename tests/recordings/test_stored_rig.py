@@ -103,3 +103,17 @@ def test_a_real_pair_is_written_whole_and_its_left_camera_is_turned_back(real_da
     alone = open_recording(folder, calib=folder / "mav0/cam0/sensor.yaml")
     np.testing.assert_allclose(left.truth.T_world_camera, alone.truth.T_world_camera, atol=1e-9)
     np.testing.assert_allclose(left.imu.T_camera_imu, alone.imu.T_camera_imu, atol=1e-9)
+
+
+def test_a_field_of_view_keeps_a_gopros_fisheye(tmp_path):
+    path = save_gopro(tmp_path / "a.mp4", [entry("DEVC", [entry("DVNM", "none")])], VFOV="W")
+    camera, origin = first_guess(open_recording(path, fov_deg=120))
+    edge = camera.unproject(np.array([-0.5, camera.cy]))
+    assert (camera.model, origin, edge[0]) == ("equidistant", "fov", pytest.approx(-np.sqrt(3)))
+
+
+@pytest.mark.parametrize("is_guess", [True, False])
+def test_a_guess_that_is_saved_stays_a_guess(tmp_path, is_guess):
+    folder = photographs(tmp_path, {})
+    (folder / "calib.yaml").write_text(rig_text(open_recording(folder, fov_deg=70), is_guess=is_guess))
+    assert any("is a guess" in note for note in open_recording(folder).notes) == is_guess

@@ -9,9 +9,11 @@ from jvo.geometry.camera import Camera
 from jvo.support.plain_yaml import format_yaml
 
 
-def calibration_text(left: Camera, second: tuple[Camera, Float[np.ndarray, "4 4"]] | None = None) -> str:
+def calibration_text(
+    left: Camera, second: tuple[Camera, Float[np.ndarray, "4 4"]] | None = None, *, is_guess: bool = False
+) -> str:
     """`second` is a pair's right camera, and `T_right_left`."""
-    chain = {"cam0": _entries(left)}
+    chain = {"cam0": _entries(left) | ({"focal_length_is_a_guess": True} if is_guess else {})}
     if second is not None:
         chain["cam1"] = {**_entries(second[0]), "T_cn_cnm1": second[1].tolist()}
     return format_yaml(chain)
