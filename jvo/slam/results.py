@@ -18,7 +18,6 @@ from jvo.slam.causes import explain
 from jvo.support.files import write_atomically
 from jvo.support.rows import RowFiles
 from jvo.tracking.records import Cause, Estimate, Status
-from jvo.tracking.sensors.imu import GRAVITY
 from jvo.trajectory import Trajectory
 from jvo.trajectory.files.formats import tum_rows
 
@@ -143,7 +142,7 @@ class Results(RowFiles):
             return None
         each = np.einsum("nij,nj->ni", self.T_world_camera[known, :3, :3], self._gravity_camera[known])
         total = each[each @ each[-1] > 0].sum(0)  # An accelerometer's sign may have been found out late.
-        return GRAVITY * total / np.linalg.norm(total)
+        return np.linalg.norm(each[-1]) * total / np.linalg.norm(total)
 
     def deviations(self) -> Float[np.ndarray, "frames 2"]:
         """Of each motion's translation and rotation."""
