@@ -16,6 +16,7 @@ import onnxruntime
 import pytest
 
 from jvo.errors import UserError
+from jvo.nn.layers import GroupNorm
 from jvo.tasks import load_run
 from jvo.training import export_model
 from jvo.training.export import onnx
@@ -127,6 +128,24 @@ def test_onnx_has_the_operations_that_its_converter_lacks(approximate, tmp_path)
     model, _ = export_model(predictor, tmp_path, format="onnx")
     found = onnxruntime.InferenceSession(model).run(["gelu", "unit"], {"x": x})
     np.testing.assert_allclose(found, [jax.nn.gelu(x, approximate), x.clip(0, 1)], atol=1e-6)
+
+
+def test_onnx_keeps_the_axes_of_a_group_norm_after_a_convolution(tmp_path):
+    kernel = np.random.default_rng(0).normal(size=(3, 3, 3, 4)).astype(np.float32)
+    weights = {"params": {"scale": np.ones(4, np.float32), "bias": np.zeros(4, np.float32)}}
+
+    def normalised(x):
+        image = x[:, None, None] * np.float32([1, -2])[:, None]
+        maps = jax.lax.conv_general_dilated(
+            image, kernel, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC")
+        )
+        return GroupNorm(2).apply(weights, maps)
+
+    model, _ = export_model(predicting(normalised), tmp_path, format="onnx")
+    x = np.float32([[1, 2, -3]])
+    np.testing.assert_allclose(
+        onnxruntime.InferenceSession(model).run(None, {"x": x})[0], normalised(x), atol=1e-5
+    )
 
 
 def test_an_onnx_export_that_is_wrong_is_refused(tmp_path, monkeypatch):

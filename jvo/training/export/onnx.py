@@ -19,7 +19,7 @@ from jvo.errors import UserError, import_extra
 from jvo.training.export.program import Program
 from jvo.training.task import Input
 
-_OPSET = 17  # From 18 on, tf2onnx moves a transpose past a mean without changing its axes.
+_OPSET = 17
 _TOLERANCE = 1e-3  # As a share of an output's largest value.
 _SHARE_OF_TIES = 0.02  # Of an output's values. Rounding decides an argmax or a ranking between near equals.
 _ADVICE = "Export it as stablehlo or saved_model."
@@ -46,8 +46,8 @@ def to_onnx(program: Program) -> bytes:
 
 def _convert_row(program: Program) -> Any:
     """The model for one example. The converters need fixed sizes, and know no layer with two batch axes."""
-    import tf2onnx
     from jax.experimental import jax2tf
+    from tf2onnx.tfonnx import process_tf_graph
 
     tf, inputs = import_tensorflow(), program.serving.inputs
     signature = {name: tf.TensorSpec(x.shape, np.dtype(x.dtype), name) for name, x in sorted(inputs.items())}
@@ -62,7 +62,9 @@ def _convert_row(program: Program) -> Any:
             "TFL_GELU": (_gelu, []),
             "ArgMax": (_argmax, []),
         }
-        return tf2onnx.convert.from_tflite(str(path), opset=_OPSET, custom_op_handlers=handlers)[0]
+        graph = process_tf_graph(None, tflite_path=str(path), opset=_OPSET, custom_op_handlers=handlers)
+    # Not through tf2onnx's optimiser, which mixes up a GroupNorm's axes. A runtime has one of its own.
+    return graph.make_model("One row")
 
 
 def _clip_to_unit(graph: Any, node: Any, name: str, arguments: Any) -> None:
