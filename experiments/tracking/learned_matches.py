@@ -33,6 +33,27 @@ CLIPS = (
 MOST_HARM = 1.1  # On any real clip.
 
 
+class Clip(NamedTuple):
+    name: str
+    mode: str
+    frames: list[dict]
+    truth: np.ndarray
+    covered: np.ndarray  # By the ground truth.
+    camera: Camera = CAMERA
+    baseline: float | None = BASELINE
+
+
+class Score(NamedTuple):
+    position: float
+    orientation_deg: float
+    untracked: int
+    cpu_rate: float
+
+    def __str__(self) -> str:
+        accuracy = f"{1e3 * self.position:7.2f} mm {self.orientation_deg:6.3f} deg"
+        return f"{accuracy} {self.untracked:2} out {self.cpu_rate:4.0f}/CPU s"
+
+
 class Ratios(NamedTuple):
     """Of the errors, with the weights over without."""
 
@@ -42,60 +63,46 @@ class Ratios(NamedTuple):
     tracked: bool  # Most frames, in both runs. Otherwise the ratios are chance.
 
 
-def compare(
-    name: str,
-    mode: str,
-    frames: list[dict],
-    truth: np.ndarray,
-    covered: np.ndarray,
-    weights: dict,
-    camera: Camera = CAMERA,
-    baseline: float | None = BASELINE,
-) -> Ratios:
-    """Tracks twice, and prints a row."""
-    cells, scores = [], []
-    for own in (None, weights):
-        estimates = []
-        tracker = Tracker(camera, mode, baseline=baseline, on_settled=estimates.append, weights=own)
-        began, began_cpu = time.perf_counter(), time.process_time()
-        for frame in frames:
-            tracker.track(**frame)
-        tracker.finish()
-        rate, cpu_rate = (
-            len(frames) / x for x in (time.perf_counter() - began, time.process_time() - began_cpu)
-        )
-        position, angle = errors(truth[covered], list(itertools.compress(estimates, covered)), mode)
-        out = sum(estimate.status != Status.TRACKING for estimate in estimates)
-        cells.append(
-            f"{1e3 * position:7.2f} mm {angle:5.2f} deg {out:2} out {rate:4.0f}/s {cpu_rate:4.0f}/CPU s"
-        )
-        scores.append((position, angle, out))
-    plain, weighted = np.array(scores)
-    ratios = Ratios(mode, *weighted[:2] / plain[:2], tracked=max(plain[2], weighted[2]) < len(frames) / 2)
-    print(
-        f"{name:31}{mode:7}", *cells, f"{ratios.position:.2f} {ratios.orientation:.2f}", sep=" | ", flush=True
+def score(clip: Clip, weights: dict | None) -> Score:
+    estimates = []
+    tracker = Tracker(
+        clip.camera, clip.mode, baseline=clip.baseline, on_settled=estimates.append, weights=weights
     )
-    return ratios
+    began = time.process_time()
+    for frame in clip.frames:
+        tracker.track(**frame)
+    tracker.finish()
+    cpu_rate = len(clip.frames) / (time.process_time() - began)
+    position, angle = errors(
+        clip.truth[clip.covered], list(itertools.compress(estimates, clip.covered)), clip.mode
+    )
+    return Score(position, angle, sum(estimate.status != Status.TRACKING for estimate in estimates), cpu_rate)
 
 
-def real(data: Path, weights: dict) -> Iterator[Ratios]:
+def compare(clip: Clip, neutral: dict | None, weights: dict) -> Ratios:
+    """Tracks twice, and prints a row."""
+    plain, weighted = score(clip, neutral), score(clip, weights)
+    position, orientation = np.divide(weighted[:2], plain[:2])
+    print(f"{clip.name:31}{clip.mode:7}| {plain} | {weighted} | {position:.2f} {orientation:.2f}", flush=True)
+    tracked = max(plain.untracked, weighted.untracked) < len(clip.frames) / 2
+    return Ratios(clip.mode, position, orientation, tracked)
+
+
+def real(data: Path) -> Iterator[Clip]:
     for name, mode in CLIPS:
         recording = open_recording(data / name).decoding(
             grey=True, depth=mode == "rgbd", right=mode == "stereo"
         )
         frames = [{"image": x.image, "depth": x.depth, "right": x.right} for x in recording.frames()]
-        yield compare(
-            name, mode, frames, *recording.true_poses(), weights, recording.camera, recording.baseline
-        )
+        yield Clip(name, mode, frames, *recording.true_poses(), recording.camera, recording.baseline)
 
 
-def rendered(seeds: list[int], weights: dict) -> Iterator[Ratios]:
+def rendered(seeds: list[int]) -> Iterator[Clip]:
     for seed, (name, scene) in itertools.product(seeds, SCENES.items()):
         rgbd, stereo = (list(scene.record(mode, seed)) for mode in ("rgbd", "stereo"))
         sensors = {"mono": [{"image": frame["image"]} for frame in rgbd], "stereo": stereo, "rgbd": rgbd}
-        truth, covered = scene.truth(), np.ones(scene.frames, bool)
         for mode, frames in sensors.items():
-            yield compare(f"{name}, {seed}", mode, frames, truth, covered, weights)
+            yield Clip(f"{name}, {seed}", mode, frames, scene.truth(), np.ones(scene.frames, bool))
 
 
 def main() -> None:
@@ -103,13 +110,20 @@ def main() -> None:
     parser.add_argument("--weights", default="shipped", metavar="RUN")
     parser.add_argument("--data", type=Path, metavar="DIR", help="holds the real clips")
     parser.add_argument("--seeds", type=int, nargs="*", default=[11], help="of the rendered rooms")
+    parser.add_argument(
+        "--zeros",
+        action="store_true",
+        help="compare with weights of zero, which change no match: half the compiling, but no plain rate",
+    )
     options = parser.parse_args()
     weights = load_weights(options.weights)
+    neutral = {name: 0 * array for name, array in weights.items()} if options.zeros else None
     print("Without the weights | with them | the ratios of the position and orientation errors")
     if options.data:
-        worst = np.max([(row.position, row.orientation) for row in real(options.data, weights)], 0).round(3)
+        rows = [compare(clip, neutral, weights) for clip in real(options.data)]
+        worst = np.max([(row.position, row.orientation) for row in rows], 0).round(3)
         print(f"the worst ratios on a real clip: {worst}; the default needs {MOST_HARM} at most")
-    if rows := list(rendered(options.seeds, weights)):
+    if rows := [compare(clip, neutral, weights) for clip in rendered(options.seeds)]:
         tracked = [row for row in rows if row.tracked]
         by_mode = {mode: [row for row in tracked if row.mode == mode] for mode in ("mono", "stereo", "rgbd")}
         for name, chosen in {"all": rows, "tracked": tracked, **by_mode}.items():

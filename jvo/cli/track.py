@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mask", type=Path, metavar="FILE", help="a picture that is black over what is fixed to the camera")
     add("--refine-calib", action="store_true", help="take the calibration for a first guess, and estimate it")
     add("--prior", type=Path, metavar="RUN", help="a trained pair or sequence run that guesses each motion")
-    add("--weights", metavar="RUN", help="a run of the matches task, or 'shipped', to weigh each match")
+    add("--weights", metavar="RUN", help="for research: try a run of the matches task, or 'shipped'")
     mapping = parser.add_mutually_exclusive_group().add_argument
     mapping(
         "--map", type=Path, metavar="RESULT", help="an earlier --out, whose map gives the frame and the scale"

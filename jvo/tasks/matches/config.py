@@ -1,12 +1,13 @@
 """The keys under `task` for matches. docs/learned-matches.md describes each."""
 
 import dataclasses
+from pathlib import Path
 from typing import Annotated
 
 from annotated_types import Interval
 
 from jvo.config.plugins import ImportPath
-from jvo.config.schema import Index, Positive, Share
+from jvo.config.schema import Index, NonNegative, Positive, Share
 
 _Windows = Annotated[int, Interval(ge=1, le=1_000_000)]
 _Side = Annotated[int, Interval(ge=64, le=1024)]
@@ -15,10 +16,13 @@ _Side = Annotated[int, Interval(ge=64, le=1024)]
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossConfig:
     function: ImportPath | None = None  # The user's own, in place of the logarithm of each frame's error.
+    match_weight: NonNegative = 0.0  # Of the matches' negative log-likelihood under the true poses.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MatchesConfig:
+    recordings: tuple[Path, ...] = ()  # Videos and folders of photographs. With none, every window is a room.
+    photographed: Share = 0.6  # The share of windows that show them.
     train_windows: _Windows = 600
     val_windows: _Windows = 96
     scene_seed: Index = 0  # Apart from the run's seed, so that runs can be compared on the same scenes.

@@ -1,7 +1,7 @@
 """Windows of a few rendered frames, matched by the tracker's own matcher against the first of them."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -16,7 +16,9 @@ from jvo.geometry import host, rigid
 from jvo.geometry.camera import Camera
 from jvo.geometry.projection import Intrinsics, unproject
 from jvo.recordings.rendered.scene import Scene, pose
+from jvo.tasks.matches import planes
 from jvo.tasks.matches.config import MatchesConfig
+from jvo.tasks.matches.pictures import Picture, read_pictures
 from jvo.tracking.arrays import masked_median
 from jvo.tracking.backend.pose import Landmarks, fit_pose
 from jvo.tracking.frontend import learned, matching
@@ -41,24 +43,34 @@ class Windows:
         self._config = config
         self._cache = BoundedCache(config.cache_megabytes * 2**20)
 
+    @functools.cached_property
+    def _pictures(self) -> dict[str, list[list[Picture]]]:
+        return read_pictures(self._config.recordings)
+
     def sizes(self) -> dict[str, int]:
         return {"train": self._config.train_windows, "val": self._config.val_windows}
 
     def dataset(self, split: str, cursor: Cursor) -> Iterable[Batch]:
+        pictures = self._pictures[split]
+
         def load(index: int, _: np.random.Generator) -> Batch:
-            return self._cache.get((split, index), lambda: make_window(self._config, split, index))
+            return self._cache.get((split, index), lambda: make_window(self._config, split, index, pictures))
 
         # Its work is compiled, so it holds no lock, and is faster on an accelerator than in any worker.
         return batches(load, self.sizes()[split], cursor._replace(workers=0))
 
 
 @jax.enable_x64(False)  # The tracker works in float32.
-def make_window(config: MatchesConfig, split: str, index: int) -> dict[str, Any]:
+def make_window(
+    config: MatchesConfig, split: str, index: int, pictures: Sequence[Sequence[Picture]]
+) -> dict[str, Any]:
     rng = np.random.default_rng([config.scene_seed, _SPLITS.index(split), index])
     camera = Camera.from_fov(_FOV_DEG, width=config.size[0], height=config.size[1])
     scene = random_scene(config, rng)
-    # The rooms of the tracker's tests and benchmarks have small seeds, so none of them is trained on.
-    frames = list(scene.record("rgbd", int(rng.integers(2**32, 2**62)), camera))
+    if pictures and rng.random() < config.photographed:
+        frames = list(planes.record(scene, pictures, camera, rng))
+    else:  # The rooms of the tracker's tests and benchmarks have small seeds, so none of them is trained on.
+        frames = list(scene.record("rgbd", int(rng.integers(2**32, 2**62)), camera))
     T_first_camera = (host.invert(scene.path(0)) @ scene.truth()[1:]).astype(np.float32)
     window = _matcher()(
         camera.intrinsics.astype(np.float32),

@@ -1,7 +1,6 @@
 """Joins the rendered windows, the network and the solver into the trainer's record."""
 
 import dataclasses
-import functools
 import math
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from jvo.config.schema import build, to_plain
 from jvo.errors import UserError
 from jvo.tasks.matches.config import MatchesConfig
 from jvo.tasks.matches.data import Windows
-from jvo.tasks.matches.losses import adjusted_poses, clipped_pose_loss, pose_loss
+from jvo.tasks.matches.losses import adjusted_poses, clipped_window_loss, window_loss
 from jvo.tasks.matches.weights import FORMAT_KEY
 from jvo.tracking.frontend import learned
 from jvo.training.predictor import Predictor
@@ -35,11 +34,8 @@ def make_task(config: MatchesConfig) -> Task:
     def loss(
         params: Params, state: ModelState, batch: Batch, context: Context
     ) -> tuple[Float[Array, " b"], Aux]:
-        own = (
-            functools.partial(clipped_pose_loss, limit=config.window_clip) if context.training else pose_loss
-        )
-        function = config.loss.function
-        losses, terms = jax.vmap(lambda x: own(params, x, config.iterations, function=function))(batch)
+        own = clipped_window_loss if context.training else window_loss
+        losses, terms = jax.vmap(lambda x: own(params, x, config))(batch)
         return losses, Aux(state, terms)
 
     def predict(params: Params, state: ModelState, batch: Batch, key: Array) -> Outputs:

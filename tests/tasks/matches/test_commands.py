@@ -8,6 +8,7 @@ import pytest
 from jvo.cli import run
 from jvo.errors import UserError
 from jvo.geometry.camera import Camera
+from jvo.recordings.media.photos import write_image
 from jvo.recordings.rendered import make_room, write_recording
 from jvo.recordings.rendered.scene import pose
 from jvo.tasks.matches import load_weights
@@ -19,15 +20,18 @@ TINY = "task={train_windows: 4, val_windows: 1, size: [96, 72], frames: 2, point
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("matches")
-    keys = TINY, "train={steps: 40, batch_size: 4, log_every: 1}", f"out={folder / 'run'}"
-    assert run(["--config", "configs/matches/rendered.yaml", *keys]) == 0
+    for index, picture in enumerate(np.random.default_rng(0).integers(256, size=(2, 30, 40), dtype=np.uint8)):
+        write_image(folder / f"photos/{index}.png", picture.repeat(8, 0).repeat(8, 1))
+    keys = TINY, f"task.recordings=[{folder / 'photos'}]", "train={steps: 40, batch_size: 4, log_every: 1}"
+    assert run(["--config", "configs/matches/photographs.yaml", *keys, f"out={folder / 'run'}"]) == 0
     return folder / "run"
 
 
 def test_the_pose_error_falls_through_the_solver(trained):
     rows = map(json.loads, (trained / "metrics.jsonl").read_text().splitlines())
     first, *_, last = (row for row in rows if row["split"] == "train")
-    assert last["loss"] < first["loss"] - 0.2 and last["translation_mae"] < first["translation_mae"]
+    assert last["pose"] < first["pose"] - 0.1 and last["match"] < first["match"] - 0.2
+    assert last["translation_mae"] < first["translation_mae"]
     results = json.loads((trained / "results.json").read_text())
     plain = results["baselines"]["plain_matches"]
     assert plain["translation_mae"] < 0.05 and plain["loss"] != results["metrics"]["loss"]
