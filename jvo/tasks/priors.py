@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jvo.config.plugins import find_function
+from jvo.config.plugins import find
 from jvo.errors import UserError
 from jvo.labels.units import UNSCALED
 from jvo.recordings import Recording
@@ -31,5 +31,5 @@ def motion_prior(predictor: Predictor, recording: Recording) -> MotionPrior:
             f"{predictor.config.out}: is a run of the task '{name}', which estimates no motion. "
             f"Give a run of {' or '.join(_ODOMETRY)}."
         )
-    motions_along: Callable = find_function(_ODOMETRY[name], "task.name")
+    motions_along: Callable = find(_ODOMETRY[name], "task.name")
     return MotionPrior(motions_along(predictor, recording), UNSCALED not in predictor.model_state)
