@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
+NEWEST := $(BIN)/python -m experiments.installation newest --sources wheel
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install peers quickstart test test-all test-fast test-newest lint lock reference
@@ -38,13 +39,14 @@ test: lint peers
 
 test-all: lint peers
 	$(PYTEST)
+	$(NEWEST) --fast-tests
 
 test-fast: install
 	$(PYTEST) -m "not slow"
 
 # What the lock file hides: the wheel on the newest Python, with the newest dependencies.
 test-newest: install
-	$(BIN)/python -m experiments.installation newest --sources wheel --fast-tests
+	$(NEWEST)
 
 # Run this after adding a public name, a flag or a config key.
 reference: install

@@ -16,7 +16,7 @@ _PATTERNS = (
     r"test_the_training_step_lowers_for_cuda_and_tpu\[(?!pairs)",
     r"test_a_task_trains_in_float32_and_predicts\[(?!sequences|watershed)",
     # Further runs of a task that another test trains.
-    r"test_real_recordings_train_and_predict\[kitti",
+    r"test_real_recordings_train_and_predict",
     r"test_navigation_by_the_model_beats_trusting_the_commands",
     r"test_the_papers_config_trains_on_both_layouts",
     r"test_an_old_checkpoint_imports_and_fine_tunes",
@@ -26,16 +26,22 @@ _PATTERNS = (
     r"test_prediction_baseline.py",
     # The trainer's rarer paths, each of which starts whole runs.
     r"test_a_killed_run_ends_as_an_unbroken_one",
+    r"test_two_processes_stop_together",
     r"test_a_stalled_step_ends_the_process",
     r"test_a_trial_is_a_real_run_with_its_values",
     r"test_an_offline_run_holds_its_config",
     r"test_the_chosen_steps_are_traced_across_a_resume",
     # Further programs of the tracker, each of which takes up to a minute to trace and compile.
-    r"test_the_step_lowers_for_accelerators\[stereo",
+    r"test_the_step_lowers_for_accelerators",
+    r"test_recordings_tracked_at_once",
     r"test_the_step_lowers_under_vmap_and_grad",
     r"test_the_pure_core_works_in_float64_with_64_bits_on\[(?!mono)",
     r"test_reweighed_matches_reach_the_solver",
     r"test_the_tracker_uses_the_weights",
     r"test_inertial.py::.*(rgbd|test_an_imu_that_disagrees)",
+    # Many runs of the tracker.
+    r"test_every_key_changes_the_result",
+    r"test_a_threshold_changes_the_result",
+    r"test_nothing_piles_up_on_the_host",
 )
 THOROUGH = re.compile("|".join(_PATTERNS))

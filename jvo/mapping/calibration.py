@@ -92,7 +92,8 @@ def calibrate(map_: Map, camera: Camera, prior: Prior, tolerance: float = 2e-3) 
     It ends after a step in which the focal length's logarithm and k1 changed by less than `tolerance`.
     """
     free = parts.free_keyframes(map_.keyframes, np.zeros(len(map_.keyframes.frames), bool))
-    factors = take(map_.factors, map_.factors.kinds != Kind.GUESS)
+    # A dense factor is so stiff that any share of it would hold the camera that it was measured with.
+    factors = take(map_.factors, ~np.isin(map_.factors.kinds, (Kind.GUESS, Kind.DENSE)))
     factors = factors._replace(information=_FACTOR_WEIGHT * factors.information)
     problem = _Problem(list(global_bundle.split(map_, free)), factors, free, prior)
     best = Fit(camera, prior.information().diagonal() ** -0.5, map_)
