@@ -15,7 +15,7 @@ from jvo.geometry.camera import Camera
 from jvo.geometry.host import blend_poses
 from jvo.mapping import global_bundle, lens, parts, pose_graph
 from jvo.mapping.global_bundle import Chunk, Eliminated, Solution
-from jvo.mapping.map import Factors, Frames, Kind, Map, Mask, frame_poses, take
+from jvo.mapping.map import Factors, Frames, Kind, Map, Mask, frame_poses, runs_of, take
 from jvo.mapping.normal_equations import Terms, gradient_of, solve_for, sum_by
 from jvo.mapping.residuals import cauchy_loss, cauchy_weight, projection
 
@@ -234,14 +234,11 @@ def _finished(before: Map, fit: Fit, chunks: list[Chunk]) -> Map:
 def _blended_frames(before: Map, after: Map) -> Frames:
     """The frames between two keyframes pass from the one's correction to the other's, leaving no step."""
     own, S_map_keyframe = before.frames.keyframes, after.keyframes.S_map_keyframe
-    frames, changes = np.arange(len(own)), np.flatnonzero(np.diff(own, prepend=-1, append=-1))
-    runs = np.searchsorted(changes, frames, "right")
-    starts, stops = changes[runs - 1], changes[runs]
-    following = own[np.minimum(stops, len(own) - 1)]
+    _, following, shares = runs_of(own)
     joined = before.keyframes.parts[following] == before.keyframes.parts[own]
     corrections = S_map_keyframe @ similarity.invert(before.keyframes.S_map_keyframe)
     S_old = frame_poses(before)
     start, end = (similarity.rigid(corrections[rows] @ S_old) for rows in (own, following))
-    S_map_camera = blend_poses(start, end, joined * (frames - starts) / (stops - starts))
+    S_map_camera = blend_poses(start, end, joined * shares)
     S_map_camera[:, :3, :3] *= similarity.scale(S_old)[:, None, None]
     return before.frames._replace(S_keyframe_camera=similarity.invert(S_map_keyframe)[own] @ S_map_camera)

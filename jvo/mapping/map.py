@@ -118,6 +118,21 @@ def frame_poses(map_: Map) -> Float[np.ndarray, "frames 4 4"]:
     return map_.keyframes.S_map_keyframe[map_.frames.keyframes] @ map_.frames.S_keyframe_camera
 
 
+class Runs(NamedTuple):
+    """For each frame, of the run of frames that share its keyframe."""
+
+    stops: Int64[np.ndarray, " frames"]  # The frame after the run.
+    following: Int64[np.ndarray, " frames"]  # That frame's keyframe. The last run has its own.
+    shares: Float64[np.ndarray, " frames"]  # How far into the run the frame is.
+
+
+def runs_of(keyframes: Int64[np.ndarray, " frames"]) -> Runs:
+    frames, changes = np.arange(len(keyframes)), np.flatnonzero(np.diff(keyframes, prepend=-1, append=-1))
+    runs = np.searchsorted(changes, frames, "right")
+    starts, stops = changes[runs - 1], changes[runs]
+    return Runs(stops, keyframes[np.minimum(stops, len(keyframes) - 1)], (frames - starts) / (stops - starts))
+
+
 def rows_of(observations: Observations, keyframe: int) -> slice:
     """Where a keyframe's observations are."""
     return slice(*np.searchsorted(observations.keyframes, [keyframe, keyframe + 1]))

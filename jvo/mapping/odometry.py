@@ -10,7 +10,7 @@ from jvo.geometry.host import blend_poses, invert, rotation_angle
 from jvo.geometry.similarity import Similarities
 from jvo.mapping import pose_graph
 from jvo.mapping.loop_closure import Link
-from jvo.mapping.map import Factors, Frames, Growing, Kind, empty_map, take
+from jvo.mapping.map import Factors, Frames, Growing, Kind, empty_map, runs_of, take
 from jvo.tracking.records import Estimate, Keyframe
 
 _USUAL = 0.3**2  # The share of its variance that a step usually has. The config's drift allows for the worst.
@@ -93,15 +93,12 @@ class OdometryPath:
         placed, (stamps, references, T_odometry_camera) = self._placements.table, self._frames.table
         frames, corrections = np.arange(len(stamps)), _corrections(placed, S_map_keyframe)
         own = np.searchsorted(placed.frames, references)
-        changes = np.flatnonzero(np.diff(own, prepend=-1, append=-1))
-        runs = np.searchsorted(changes, frames, "right")
-        starts, stops = changes[runs - 1], changes[runs]
-        following = own[np.minimum(stops, len(own) - 1)]
+        stops, following, shares = runs_of(own)
         leads_on = (placed.frames[following] == stops) & (
             placed.map_numbers[following] == placed.map_numbers[own]
         )
         start, end = (similarity.rigid(corrections[rows] @ T_odometry_camera) for rows in (own, following))
-        S_map_camera = blend_poses(start, end, leads_on * (frames - starts) / (stops - starts))
+        S_map_camera = blend_poses(start, end, leads_on * shares)
         S_map_camera[:, :3, :3] *= similarity.scale(corrections)[own, None, None]
         keyframes = placed.keyframes[np.maximum(np.searchsorted(placed.frames, frames, "right") - 1, 0)]
         return Frames(stamps.copy(), keyframes, similarity.invert(S_map_keyframe)[keyframes] @ S_map_camera)
